@@ -1,0 +1,1 @@
+//! A UDP load generator with many sources.

@@ -1,0 +1,1 @@
+//! Runs iacp beside rival servers and echo ceilings, under one generator.

@@ -1,0 +1,1 @@
+//! The workers of an iacp node: one packet pipeline and its I/O back ends.

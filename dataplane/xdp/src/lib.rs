@@ -1,0 +1,1 @@
+//! UDP over AF_XDP: sockets, the redirect program, and Ethernet framing.

@@ -1,0 +1,1 @@
+//! Publish and resolve agents in an iacp directory.

@@ -1,0 +1,1 @@
+//! The iacp protocol without I/O: wire, records, routing and the state machines that call nodes.
