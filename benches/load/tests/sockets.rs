@@ -1,0 +1,74 @@
+//! The socket transports, against a real server on loopback.
+
+mod common;
+
+use std::collections::HashSet;
+use std::net::{SocketAddr, UdpSocket};
+use std::thread;
+use std::time::Duration;
+
+use common::Toy;
+use iacp_load::{Generator, Load, Plan, transport};
+
+const REQUESTS: u64 = 2000;
+
+/// Runs a fixed number of requests against an echo server, and returns the sources that it saw.
+fn sources_seen(server: UdpSocket, sources: usize) -> HashSet<SocketAddr> {
+    let address = server.local_addr().unwrap();
+    let stopper = server.try_clone().unwrap();
+    let echo = thread::spawn(move || {
+        let mut seen = HashSet::new();
+        let mut buffer = [0; 64];
+        while let (length @ 1.., from) = server.recv_from(&mut buffer).unwrap() {
+            seen.insert(from);
+            server.send_to(&buffer[..length], from).unwrap();
+        }
+        seen
+    });
+
+    let toy = Toy { stock: Some(REQUESTS), setup_steps: 2, ..Toy::default() };
+    let mut generator =
+        Generator::new(transport::sockets(address, sources).unwrap(), Box::new(toy));
+    // The stock ends the run; these limits only bound a failure.
+    let limit = Duration::from_secs(30);
+    let plan = Plan { load: Load::Window(48), duration: limit, timeout: limit, check_every: 1 };
+    let outcome = generator.run(&plan).unwrap();
+    assert_eq!((outcome.replies, outcome.lost, outcome.invalid), (REQUESTS, 0, 0));
+
+    stopper.send_to(&[], address).unwrap();
+    echo.join().unwrap()
+}
+
+#[test]
+fn many_sources_over_ipv4() {
+    let seen = sources_seen(UdpSocket::bind("127.0.0.1:0").unwrap(), 300);
+    assert_eq!(seen.len(), 300);
+    if cfg!(target_os = "linux") {
+        assert_eq!(seen.iter().map(SocketAddr::ip).collect::<HashSet<_>>().len(), 300);
+    }
+}
+
+#[test]
+fn one_pipelining_source() {
+    assert_eq!(sources_seen(UdpSocket::bind("127.0.0.1:0").unwrap(), 1).len(), 1);
+}
+
+#[test]
+fn one_and_many_sources_over_ipv6() {
+    for sources in [1, 300] {
+        let Ok(server) = UdpSocket::bind("[::1]:0") else {
+            return eprintln!("skipped: this host has no IPv6 loopback");
+        };
+        assert_eq!(sources_seen(server, sources).len(), sources);
+    }
+}
+
+#[test]
+fn a_server_that_never_reads_loses_everything() {
+    let server = UdpSocket::bind("127.0.0.1:0").unwrap();
+    let sockets = transport::sockets(server.local_addr().unwrap(), 4).unwrap();
+    let brief = Duration::from_millis(20);
+    let plan = Plan { timeout: brief, ..Plan::new(Load::Window(4), brief) };
+    let outcome = Generator::new(sockets, Box::new(Toy::default())).run(&plan).unwrap();
+    assert!(outcome.sent >= 4 && outcome.lost == outcome.sent, "{outcome:?}");
+}
