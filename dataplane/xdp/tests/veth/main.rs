@@ -1,0 +1,8 @@
+//! The crate against a real kernel, over a veth pair in throwaway namespaces.
+//!
+//! Run as root: `cargo test -p iacp-xdp --test veth -- --ignored`.
+
+#![cfg(target_os = "linux")]
+
+mod support;
+mod traffic;
