@@ -23,19 +23,6 @@ impl Sum {
         lanes.total() + Self::of_short(tail)
     }
 
-    /// Sums `source` while copying it to `target`, which must be as long.
-    pub(crate) fn copying(source: &[u8], target: &mut [u8]) -> Self {
-        let (blocks, tail) = source.as_chunks();
-        let (target_blocks, target_tail) = target.as_chunks_mut();
-        let mut lanes = Lanes::default();
-        for (block, target_block) in blocks.iter().zip(target_blocks) {
-            *target_block = *block;
-            lanes.add(block);
-        }
-        target_tail.copy_from_slice(tail);
-        lanes.total() + Self::of_short(tail)
-    }
-
     /// Sums a few bytes, such as a header, without the cost of setting up vectors.
     #[inline]
     pub(crate) fn of_short(bytes: &[u8]) -> Self {

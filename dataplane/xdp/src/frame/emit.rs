@@ -54,11 +54,13 @@ pub fn emit(
     };
 
     let (header, body) = datagram.split_at_mut(udp::HEADER_BYTES);
+    // Two passes over cached bytes take half as long as the compiler's code for a fused one.
+    body.copy_from_slice(payload);
     let sum = udp::pseudo_header(addresses, udp_length)
         + Sum::of_word(local.port())
         + Sum::of_word(peer.port())
         + Sum::of_word(udp_length)
-        + Sum::copying(payload, body);
+        + Sum::of(payload);
     // Zero would mean "not computed"; all ones is the same number in one's complement.
     let checksum = match !sum.fold() {
         0 => u16::MAX,

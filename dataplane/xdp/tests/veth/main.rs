@@ -4,5 +4,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod passing;
+mod setup;
 mod support;
 mod traffic;

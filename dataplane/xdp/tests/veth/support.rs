@@ -7,7 +7,9 @@ use std::time::Duration;
 use iacp_xdp::testbed::{CLIENT_IPV4, CLIENT_IPV6, SERVER_IPV4, SERVER_IPV6};
 use iacp_xdp::testbed::{Host, Testbed, TestbedConfig};
 use iacp_xdp::{Filter, FrameError, Interface, Program, Route, SetupError, Socket, SocketConfig};
+use iacp_xdp::{MacAddr, frame};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use socket2::{Domain, Type};
 
 pub const PATIENCE: Duration = Duration::from_secs(10);
 pub const PORT: u16 = 7000;
@@ -56,9 +58,13 @@ pub fn xdp_socket(host: &Host, filter: &Filter) -> Socket {
 }
 
 pub fn kernel_socket(host: &Host, address: SocketAddr) -> UdpSocket {
-    let socket = host.run(|| UdpSocket::bind(address)).unwrap().unwrap();
+    let open = || socket2::Socket::new(Domain::for_address(address), Type::DGRAM, None);
+    let socket = host.run(open).unwrap().unwrap();
+    // Until it execs, another test's child holds copies of sockets that we have closed.
+    socket.set_reuse_address(true).unwrap();
+    socket.bind(&address.into()).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    socket
+    socket.into()
 }
 
 pub fn kernel_receive(socket: &UdpSocket) -> (Vec<u8>, SocketAddr) {
@@ -104,4 +110,19 @@ pub fn assert_round_trip(client: &UdpSocket, server: &mut Socket, to: SocketAddr
 
 pub fn pattern(length: usize) -> Vec<u8> {
     (0..length).map(|index| (index * 7 + length) as u8).collect()
+}
+
+/// Sends `body` as the payload of an IP packet of any protocol.
+pub fn raw_send(host: &Host, protocol: i32, to: SocketAddr, body: &[u8]) {
+    let open = || socket2::Socket::new(Domain::for_address(to), Type::RAW, Some(protocol.into()));
+    let socket = host.run(open).unwrap().unwrap();
+    socket.send_to(body, &SocketAddr::new(to.ip(), 0).into()).unwrap();
+}
+
+/// A UDP header with a true checksum, and its payload.
+pub fn udp_bytes(from: SocketAddr, to: SocketAddr, payload: &[u8]) -> Vec<u8> {
+    let route = Route::untagged(MacAddr([0; 6]), MacAddr([0; 6]));
+    let mut frame = [0; 256];
+    let end = frame::emit(&mut frame, 1500, &route, from, to, payload).unwrap();
+    frame[end - payload.len() - 8..end].to_vec()
 }
