@@ -4,39 +4,14 @@ mod common;
 
 use std::collections::HashSet;
 use std::net::{SocketAddr, UdpSocket};
-use std::thread;
 use std::time::Duration;
 
 use common::Toy;
 use iacp_load::{Generator, Load, Plan, transport};
 
-const REQUESTS: u64 = 2000;
-
-/// Runs a fixed number of requests against an echo server, and returns the sources that it saw.
 fn sources_seen(server: UdpSocket, sources: usize) -> HashSet<SocketAddr> {
-    let address = server.local_addr().unwrap();
-    let stopper = server.try_clone().unwrap();
-    let echo = thread::spawn(move || {
-        let mut seen = HashSet::new();
-        let mut buffer = [0; 64];
-        while let (length @ 1.., from) = server.recv_from(&mut buffer).unwrap() {
-            seen.insert(from);
-            server.send_to(&buffer[..length], from).unwrap();
-        }
-        seen
-    });
-
-    let toy = Toy { stock: Some(REQUESTS), setup_steps: 2, ..Toy::default() };
-    let mut generator =
-        Generator::new(transport::sockets(address, sources).unwrap(), Box::new(toy));
-    // The stock ends the run; these limits only bound a failure.
-    let limit = Duration::from_secs(30);
-    let plan = Plan { load: Load::Window(48), duration: limit, timeout: limit, check_every: 1 };
-    let outcome = generator.run(&plan).unwrap();
-    assert_eq!((outcome.replies, outcome.lost, outcome.invalid), (REQUESTS, 0, 0));
-
-    stopper.send_to(&[], address).unwrap();
-    echo.join().unwrap()
+    let sockets = transport::sockets(server.local_addr().unwrap(), sources).unwrap();
+    common::sources_seen(server, sockets)
 }
 
 #[test]

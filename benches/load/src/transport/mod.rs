@@ -8,12 +8,18 @@ mod per_source;
 mod pipelined;
 #[cfg(target_os = "linux")]
 mod sendmmsg;
+#[cfg(target_os = "linux")]
+mod xdp;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::time::Instant;
 
+#[cfg(target_os = "linux")]
+pub use iacp_xdp::MacAddr;
 pub use outbox::Outbox;
+#[cfg(target_os = "linux")]
+pub use xdp::{XdpConfig, af_xdp};
 
 /// The most datagrams that a timed run hands to a transport at once.
 pub const BATCH: usize = 64;
@@ -51,7 +57,7 @@ pub trait Transport {
 ///
 /// One source is a pipelining client with segmentation offload. Many have an address each if the
 /// server is on Linux's IPv4 loopback, and otherwise share this host's address with a port each.
-pub fn sockets(server: SocketAddr, sources: usize) -> io::Result<Box<dyn Transport>> {
+pub fn sockets(server: SocketAddr, sources: usize) -> io::Result<Box<dyn Transport + Send>> {
     let server = match server.ip().to_canonical() {
         IpAddr::V4(ip) => SocketAddr::from((ip, server.port())),
         IpAddr::V6(_) => server,

@@ -1,12 +1,13 @@
-//! A toy protocol, and a simulated network with its own clock.
+//! A toy protocol, a real server for it, and a simulated network with its own clock.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
-use std::collections::VecDeque;
-use std::io;
+use std::collections::{HashSet, VecDeque};
+use std::net::{SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use iacp_load::transport::{Deliver, Outbox};
-use iacp_load::{Check, Generator, Reply, Request, Transport, Workload};
+use iacp_load::{Check, Generator, Load, Plan, Reply, Request, Transport, Workload};
 
 pub const ASK: u8 = 0;
 pub const SETUP: u8 = 1;
@@ -93,6 +94,34 @@ impl Workload for Toy {
         self.loaded[item as usize] = true;
         Some(item as usize)
     }
+}
+
+const REQUESTS: u64 = 2000;
+
+/// Runs a fixed number of requests against a real echo server, and returns the sources that it saw.
+pub fn sources_seen(server: UdpSocket, transport: Box<dyn Transport>) -> HashSet<SocketAddr> {
+    let address = server.local_addr().unwrap();
+    let stopper = server.try_clone().unwrap();
+    let echo = thread::spawn(move || {
+        let mut seen = HashSet::new();
+        let mut buffer = [0; 64];
+        while let (length @ 1.., from) = server.recv_from(&mut buffer).unwrap() {
+            seen.insert(from);
+            server.send_to(&buffer[..length], from).unwrap();
+        }
+        seen
+    });
+
+    let toy = Toy { stock: Some(REQUESTS), setup_steps: 2, ..Toy::default() };
+    let mut generator = Generator::new(transport, Box::new(toy));
+    // The stock ends the run; these limits only bound a failure.
+    let limit = Duration::from_secs(30);
+    let plan = Plan { load: Load::Window(48), duration: limit, timeout: limit, check_every: 1 };
+    let outcome = generator.run(&plan).unwrap();
+    assert_eq!((outcome.replies, outcome.lost, outcome.invalid), (REQUESTS, 0, 0));
+
+    stopper.send_to(&[], address).unwrap();
+    echo.join().unwrap()
 }
 
 /// What the simulated server sees of a request.
