@@ -1,1 +1,21 @@
-//! Runs iacp beside rival servers and echo ceilings, under one generator.
+//! The workings of the `iacp-rivals` program.
+#![cfg(target_os = "linux")]
+
+mod chart;
+mod cli;
+mod command;
+mod echo;
+mod interrupt;
+mod lineup;
+mod machine;
+mod network;
+mod process;
+mod report;
+mod rounds;
+mod servers;
+mod stage;
+mod summary;
+mod swarm;
+mod workloads;
+
+pub use cli::main;

@@ -1,0 +1,74 @@
+//! A server process, which never outlives the runner.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use iacp_xdp::testbed::Host;
+use nix::errno::Errno;
+use nix::unistd::Pid;
+use procfs::process::Process;
+
+use crate::machine::{cpu_time, pin};
+
+pub struct ServerProcess {
+    child: Child,
+    log: PathBuf,
+    cpu: usize,
+}
+
+impl ServerProcess {
+    /// Starts `server` on `host` and `cpu`. It dies with the calling thread, even if that is killed.
+    pub fn start(server: &Command, host: &Host, folder: &Path, cpu: usize) -> Result<Self> {
+        let log = folder.join("server.log");
+        let output = File::create(&log)?;
+        // Each wrapper replaces itself with the next, so the process id stays the server's.
+        let mut command = host.command("setpriv");
+        command.args(["--pdeathsig", "KILL", "taskset", "--cpu-list", &cpu.to_string()]);
+        command.arg(server.get_program()).args(server.get_args());
+        command.envs(server.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        command.current_dir(folder).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        let child = command.spawn().with_context(|| format!("starting {command:?}"))?;
+        Ok(Self { child, log, cpu })
+    }
+
+    pub fn ensure_alive(&mut self) -> Result<()> {
+        match self.child.try_wait()? {
+            Some(status) => bail!("the server ended with {status}\n{}", self.output()),
+            None => Ok(()),
+        }
+    }
+
+    pub fn output(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
+    /// Brings back any thread that chose a CPU for itself, as Knot's workers do.
+    pub fn keep_on_core(&self) -> Result<()> {
+        for task in self.entry()?.tasks()?.flatten() {
+            match pin(Pid::from_raw(task.tid), self.cpu) {
+                Ok(()) | Err(Errno::ESRCH) => {}
+                Err(error) => return Err(error).context("pinning a server thread"),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn cpu_time(&self) -> Result<Duration> {
+        cpu_time(&self.entry()?)
+    }
+
+    fn entry(&self) -> Result<Process> {
+        Ok(Process::new(self.child.id().try_into()?)?)
+    }
+}
+
+impl Drop for ServerProcess {
+    fn drop(&mut self) {
+        // Both fail only if the server is already gone.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,85 @@
+//! How each server is installed and started.
+
+mod aquatic;
+mod dht;
+mod knot;
+
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+pub use aquatic::AQUATIC;
+pub use dht::{LIBTORRENT, MAINLINE};
+pub use knot::KNOT;
+
+pub struct Server {
+    pub name: &'static str,
+    pub version: &'static str,
+    /// Puts the server into an empty folder, which later runs reuse. Ours need none.
+    pub install: Option<fn(&Path) -> Result<()>>,
+    /// Writes any configuration, and returns the command that serves until it is killed. The
+    /// runner puts it in its namespace and keeps all its threads on the server's core.
+    pub command: fn(&Site) -> Result<Command>,
+    /// Whether it needs the nodes of [`crate::swarm`] to fill a routing table from.
+    pub needs_swarm: bool,
+}
+
+/// Where one server process runs.
+pub struct Site {
+    /// The folder that [`Server::install`] filled.
+    pub installed: PathBuf,
+    /// An empty folder on disk, removed afterwards.
+    pub scratch: PathBuf,
+    pub address: SocketAddr,
+    pub interface: String,
+    pub sources: usize,
+}
+
+pub const ECHO_MMSG: Server = echo("echo, recvmmsg", |site| echo_command("mmsg", site));
+pub const ECHO_IO_URING: Server = echo("echo, io_uring", |site| echo_command("io-uring", site));
+pub const ECHO_AF_XDP: Server = echo("echo, AF_XDP", |site| echo_command("af-xdp", site));
+
+const fn echo(name: &'static str, command: fn(&Site) -> Result<Command>) -> Server {
+    Server { name, version: env!("CARGO_PKG_VERSION"), install: None, command, needs_swarm: false }
+}
+
+fn echo_command(backend: &str, site: &Site) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["echo", backend, &site.address.to_string(), &site.interface]);
+    Ok(command)
+}
+
+impl Server {
+    /// Installs the server unless the cache has it, and returns its folder.
+    pub fn installed_in(&self, cache: &Path) -> Result<PathBuf> {
+        let folder = cache.join(format!("{}-{}", self.name, self.version));
+        let complete = folder.join("installed");
+        if let Some(install) = self.install
+            && !complete.exists()
+        {
+            eprintln!("installing {} {} in {}", self.name, self.version, folder.display());
+            if folder.exists() {
+                fs::remove_dir_all(&folder)?;
+            }
+            fs::create_dir_all(&folder)?;
+            install(&folder).with_context(|| format!("installing {}", self.name))?;
+            fs::write(complete, "")?;
+        }
+        Ok(folder)
+    }
+}
+
+/// The programs of ours that wrap rivals which come only as libraries.
+fn wrapper(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("servers").join(name)
+}
+
+fn cargo_install(folder: &Path) -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.args(["install", "--quiet", "--locked", "--root"]).arg(folder);
+    command.arg("--target-dir").arg(folder.join("build"));
+    command
+}

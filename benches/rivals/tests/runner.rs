@@ -1,0 +1,59 @@
+//! The runner as a user meets it, on the echo servers, which need nothing installed.
+#![cfg(target_os = "linux")]
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+fn runner(arguments: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_iacp-rivals"));
+    command.args(arguments.split(' '));
+    command
+}
+
+fn namespaces_of(runner: u32) -> usize {
+    let names = fs::read_dir("/run/netns").unwrap().map(|entry| entry.unwrap().file_name());
+    names.filter(|name| name.to_string_lossy().starts_with(&format!("iacp-{runner}-"))).count()
+}
+
+#[test]
+fn a_filter_that_matches_nothing_is_an_error() {
+    let output = runner("--only nothing").output().unwrap();
+    assert!(!output.status.success());
+    assert!(String::from_utf8_lossy(&output.stderr).contains("no case matches"));
+}
+
+#[test]
+#[ignore = "needs root and two CPUs, to make namespaces and pin threads"]
+fn measures_the_echoes_and_cleans_up() {
+    let out = tempfile::tempdir().unwrap();
+    let mut command = runner("--only lookup/echo --rounds 2 --duration 100ms --out");
+    let mut child = command.arg(out.path()).spawn().unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_eq!(namespaces_of(child.id()), 0);
+
+    let report = fs::read(out.path().join("rivals.json")).unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
+    let samples = report["samples"].as_array().unwrap();
+    assert_eq!(samples.len(), 6);
+    assert!(samples.iter().all(|sample| sample["reply_bytes"] == 1192 && sample["invalid"] == 0));
+    assert!(fs::read_to_string(out.path().join("rivals.svg")).unwrap().contains("echo-af-xdp"));
+}
+
+#[test]
+#[ignore = "needs root and two CPUs, to make namespaces and pin threads"]
+fn cleans_up_when_interrupted() {
+    let mut command = runner("--only lookup/echo-mmsg --rounds 100 --duration 100ms");
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().starts_with("round 1")));
+    assert_eq!(namespaces_of(child.id()), 2);
+
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    assert!(lines.any(|line| line.unwrap().contains("interrupted")));
+    assert!(!child.wait().unwrap().success());
+    assert_eq!(namespaces_of(child.id()), 0);
+}
