@@ -1,0 +1,158 @@
+//! A client's first steps: from the address of any node to the overlay's roster.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Answer, Caller, Directory, Failure, Machine, Overlay, Peer, RosterDownload};
+use crate::routing::{ContactIndex, RoutingConfig};
+use crate::wire::{Contact, Outbox, Pong, Reason, Reply, Request};
+use crate::{Eid, Now, Roster};
+
+/// A node through which to enter the overlay.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entrance {
+    pub address: SocketAddr,
+    /// The key that the node must prove.
+    pub eid: Option<Eid>,
+    /// The key that must have signed its roster.
+    pub admin: Option<Eid>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BootstrapError {
+    #[error("unavailable: no answer from {0}")]
+    Silent(SocketAddr),
+    #[error("{0}: {1}")]
+    Failed(SocketAddr, Failure),
+    #[error("the roster at {address} is signed by {found}, not by the trusted admin {trusted}")]
+    Untrusted { address: SocketAddr, found: Eid, trusted: Eid },
+}
+
+#[derive(Debug)]
+enum Step {
+    Ping(Entrance),
+    Download(Entrance, Pong, RosterDownload),
+}
+
+/// Tries all entrances at once, so that a dead node or an unrouted address family costs nothing.
+pub struct Bootstrap {
+    caller: Caller<Step>,
+    timeout: Duration,
+    deadline: Duration,
+    unsettled: usize,
+    answerers: Vec<Contact>,
+    outcome: Option<Result<(Roster, Entrance, Pong), BootstrapError>>,
+}
+
+impl Bootstrap {
+    /// `timeout` bounds these steps, and later each operation.
+    ///
+    /// # Panics
+    /// If there are no `entrances`.
+    pub fn new(now: Now, caller: Caller<()>, entrances: &[Entrance], timeout: Duration) -> Self {
+        assert!(!entrances.is_empty());
+        let mut caller = caller.retag();
+        for &entrance in entrances {
+            caller.call(
+                now,
+                Peer::open(entrance.address),
+                Request::Ping,
+                timeout,
+                Step::Ping(entrance),
+            );
+        }
+        let (deadline, unsettled) = (now.uptime + timeout, entrances.len());
+        Self { caller, timeout, deadline, unsettled, answerers: Vec::new(), outcome: None }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.unsettled == 0 || matches!(self.outcome, Some(Ok(_)))
+    }
+
+    /// The directory, the entrance that gave its roster, and the node that answered there.
+    ///
+    /// # Panics
+    /// Unless [`Bootstrap::is_finished`].
+    pub fn finish(self) -> Result<(Directory, Entrance, Contact), BootstrapError> {
+        let (roster, entrance, pong) = self.outcome.expect("the bootstrap has finished")?;
+        let is_listed = roster.lists_publisher(self.caller.identity().map(|id| id.eid()).as_ref());
+        let needs_stamps = roster.publishers().is_empty() && !is_listed;
+        let mut overlay = Overlay::new(self.caller, Arc::new(roster), RoutingConfig::default());
+        let seeds = self.answerers.into_iter().map(|contact| (contact.eid.key(), contact));
+        overlay.set_seeds(Arc::new(ContactIndex::new(seeds)));
+        let work_bits = if needs_stamps { pong.work_bits } else { 0 };
+        let node =
+            Contact { eid: pong.eid, address: entrance.address, generation: pong.generation };
+        Ok((Directory::new(overlay, self.timeout, work_bits), entrance, node))
+    }
+
+    fn download(&mut self, now: Now, entrance: Entrance, pong: Pong, download: RosterDownload) {
+        let (peer, request) = (Peer::ticketed(pong.eid, entrance.address), download.next_request());
+        let timeout = self.deadline.saturating_sub(now.uptime);
+        self.caller.call(now, peer, request, timeout, Step::Download(entrance, pong, download));
+    }
+
+    fn step(&mut self, now: Now, step: Step, answer: Answer) -> Result<(), BootstrapError> {
+        let (Step::Ping(entrance) | Step::Download(entrance, ..)) = step;
+        let address = entrance.address;
+        let failed = |failure| match failure {
+            Failure::Silent => BootstrapError::Silent(address),
+            failure => BootstrapError::Failed(address, failure),
+        };
+        match step {
+            Step::Ping(_) => {
+                let Reply::Pong(pong) = answer.map_err(failed)? else {
+                    return Err(failed(Failure::Invalid));
+                };
+                if entrance.eid.is_some_and(|eid| eid != pong.eid) {
+                    return Err(failed(Failure::Refused(Reason::HandshakeFailed.into())));
+                }
+                self.answerers.push(Contact {
+                    eid: pong.eid,
+                    address,
+                    generation: pong.generation,
+                });
+                self.download(now, entrance, pong, RosterDownload::default());
+            }
+            Step::Download(_, pong, mut download) => {
+                match download.absorb(answer, self.caller.network()).map_err(failed)? {
+                    None => self.download(now, entrance, pong, download),
+                    Some(roster) => {
+                        let found = roster.admin();
+                        if let Some(trusted) = entrance.admin.filter(|admin| *admin != found) {
+                            return Err(BootstrapError::Untrusted { address, found, trusted });
+                        }
+                        self.outcome = Some(Ok((roster, entrance, pong)));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Machine for Bootstrap {
+    fn receive(&mut self, now: Now, from: SocketAddr, datagram: &mut [u8]) {
+        self.caller.receive(now, from, datagram);
+    }
+
+    fn advance(&mut self, now: Now, outbox: &mut Outbox) {
+        while !self.is_finished()
+            && let Some((step, answer)) = self.caller.poll()
+        {
+            if let Err(error) = self.step(now, step, answer) {
+                self.unsettled -= 1;
+                // Any other error says more than silence does.
+                if matches!(self.outcome, None | Some(Err(BootstrapError::Silent(_)))) {
+                    self.outcome = Some(Err(error));
+                }
+            }
+        }
+        self.caller.advance(now, outbox);
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        self.caller.deadline()
+    }
+}

@@ -1,0 +1,412 @@
+//! Turns requests into datagrams, and datagrams into exactly one answer for each request.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use rand::{Rng, RngExt};
+
+use super::link::Link;
+use super::{Answer, Failure, Machine, OwnedRequest, Peer, RequestIds};
+use crate::ticket::{Initiator, Ticket};
+use crate::wire::{
+    Envelope, Header, Outbox, Path, Reason, Reassembled, Reassembler, Refusal, Reply, Request,
+    TicketId, Token,
+};
+use crate::{Identity, Network, Now, SeededMap, seeded_map};
+
+const MAX_CALLS: usize = 1 << 18;
+const REASSEMBLY_SLOTS: usize = 64;
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(2);
+/// Timers are checked by one scan of all calls, and no more often than this.
+const SCAN_INTERVAL: Duration = Duration::from_millis(10);
+/// By then a link's token and ticket are of no more use.
+const LINK_IDLE: Duration = Duration::from_secs(600);
+
+#[derive(Debug)]
+enum Purpose<T> {
+    Ask(T, OwnedRequest),
+    /// Done as soon as there is a ticket.
+    Connect(T),
+    /// The caller's own request for a ticket.
+    Handshake(OwnedRequest),
+}
+
+/// What a request last left with, which tells a stale refusal from a current one.
+#[derive(Clone, Copy, Debug)]
+struct Sending {
+    at: Duration,
+    token: Token,
+    ticket: Option<TicketId>,
+}
+
+#[derive(Debug)]
+struct Call<T> {
+    purpose: Purpose<T>,
+    peer: Peer,
+    started: Duration,
+    deadline: Duration,
+    /// `None` while the call is in its link's `unsent` list.
+    resend_at: Option<Duration>,
+    sends: u32,
+    last: Option<Sending>,
+    /// What to report if the deadline comes first.
+    failure: Failure,
+}
+
+/// Each call carries a tag `T`, which comes back with its answer from [`Caller::poll`].
+pub struct Caller<T> {
+    network: Network,
+    identity: Option<Identity>,
+    ids: RequestIds,
+    next_sequence: u32,
+    links: SeededMap<Peer, Link>,
+    calls: SeededMap<u32, Call<T>>,
+    /// Peers that may have something to send. Sending peer by peer makes long segmented runs.
+    stirred: Vec<Peer>,
+    answers: VecDeque<(T, Answer)>,
+    parts: Reassembler,
+    scratch: Vec<u8>,
+    next_scan: Option<Duration>,
+    next_sweep: Duration,
+}
+
+impl<T> Caller<T> {
+    /// With an `identity`, nodes learn who calls; without one, the caller is anonymous.
+    pub fn new(network: Network, identity: Option<Identity>, rng: &mut impl Rng) -> Self {
+        Self {
+            network,
+            identity,
+            ids: RequestIds::new(rng.random()),
+            next_sequence: rng.random(),
+            links: seeded_map(rng),
+            calls: seeded_map(rng),
+            stirred: Vec::new(),
+            answers: VecDeque::new(),
+            parts: Reassembler::new(REASSEMBLY_SLOTS),
+            scratch: Vec::new(),
+            next_scan: None,
+            next_sweep: Duration::ZERO,
+        }
+    }
+
+    /// Abandons every call, and keeps the tokens and tickets for calls with another tag type.
+    pub fn retag<U>(mut self) -> Caller<U> {
+        for link in self.links.values_mut() {
+            (link.unsent, link.open_calls, link.handshake) = (Vec::new(), 0, None);
+        }
+        Caller {
+            calls: SeededMap::with_hasher(self.calls.hasher().clone()),
+            answers: VecDeque::new(),
+            stirred: Vec::new(),
+            next_scan: None,
+            network: self.network,
+            identity: self.identity,
+            ids: self.ids,
+            next_sequence: self.next_sequence,
+            links: self.links,
+            parts: self.parts,
+            scratch: self.scratch,
+            next_sweep: self.next_sweep,
+        }
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    pub fn identity(&self) -> Option<&Identity> {
+        self.identity.as_ref()
+    }
+
+    pub fn request_ids(&self) -> &RequestIds {
+        &self.ids
+    }
+
+    /// Sends `request` until it is answered or `timeout` has passed, and waits when told to.
+    pub fn call(&mut self, now: Now, peer: Peer, request: OwnedRequest, timeout: Duration, tag: T) {
+        self.begin(now.uptime, peer, Purpose::Ask(tag, request), timeout);
+    }
+
+    /// Answers [`Reply::Accepted`] once `peer` has proved its key and granted a ticket.
+    pub fn connect(&mut self, now: Now, peer: Peer, timeout: Duration, tag: T) {
+        self.begin(now.uptime, peer, Purpose::Connect(tag), timeout);
+    }
+
+    pub fn poll(&mut self) -> Option<(T, Answer)> {
+        self.answers.pop_front()
+    }
+
+    fn begin(&mut self, now: Duration, peer: Peer, purpose: Purpose<T>, timeout: Duration) {
+        let purpose = match purpose {
+            Purpose::Ask(tag, _) | Purpose::Connect(tag) if self.calls.len() >= MAX_CALLS => {
+                return self.answers.push_back((tag, Err(Failure::Overloaded)));
+            }
+            purpose => purpose,
+        };
+        if !self.links.contains_key(&peer) {
+            let token = self.links.get(&Peer::open(peer.address)).map_or(Token::NONE, |l| l.token);
+            self.links.insert(peer, Link::new(self.ids.base(peer.address), token));
+        }
+        let link = link_of(&mut self.links, &peer);
+        link.open_calls += 1;
+        link.last_used = now;
+        let (sequence, deadline) = (self.next_sequence, now + timeout);
+        self.next_sequence = sequence.wrapping_add(1);
+        let failure = Failure::Silent;
+        let call = Call {
+            purpose,
+            peer,
+            started: now,
+            deadline,
+            resend_at: None,
+            sends: 0,
+            last: None,
+            failure,
+        };
+        self.calls.insert(sequence, call);
+        self.enqueue(peer, sequence);
+        self.scan_by(deadline);
+    }
+
+    fn enqueue(&mut self, peer: Peer, sequence: u32) {
+        let link = link_of(&mut self.links, &peer);
+        if link.unsent.is_empty() || link.handshake.is_some() && self.stirred.last() != Some(&peer)
+        {
+            self.stirred.push(peer);
+        }
+        link.unsent.push(sequence);
+    }
+
+    fn resend(&mut self, sequence: u32) {
+        if let Some(call) = self.calls.get_mut(&sequence)
+            && call.resend_at.take().is_some()
+        {
+            let peer = call.peer;
+            self.enqueue(peer, sequence);
+        }
+    }
+
+    fn scan_by(&mut self, at: Duration) {
+        self.next_scan = Some(self.next_scan.map_or(at, |scan| scan.min(at)));
+    }
+
+    fn finish(&mut self, sequence: u32, answer: Answer) {
+        let Some(call) = self.calls.remove(&sequence) else { return };
+        let link = link_of(&mut self.links, &call.peer);
+        link.open_calls -= 1;
+        match call.purpose {
+            Purpose::Ask(tag, _) | Purpose::Connect(tag) => {
+                // A peer that has said nothing for a whole call must prove its key again.
+                if answer.is_err() && link.last_heard < Some(call.started) {
+                    link.drop_ticket();
+                }
+                self.answers.push_back((tag, answer));
+            }
+            Purpose::Handshake(_) => {
+                link.handshake = None;
+                self.stirred.push(call.peer);
+                if let Err(failure @ Failure::Refused(_)) = answer {
+                    self.fail_unsent(call.peer, failure);
+                }
+            }
+        }
+    }
+
+    fn fail_unsent(&mut self, peer: Peer, failure: Failure) {
+        for sequence in std::mem::take(&mut link_of(&mut self.links, &peer).unsent) {
+            self.finish(sequence, Err(failure));
+        }
+    }
+
+    fn scan(&mut self, now: Duration) {
+        let due_at = |call: &Call<T>| call.resend_at.unwrap_or(call.deadline).min(call.deadline);
+        let due = self.calls.iter().filter(|(_, call)| due_at(call) <= now);
+        let mut due: Vec<_> = due.map(|(&sequence, c)| (sequence, c.deadline, c.failure)).collect();
+        due.sort_unstable_by_key(|&(sequence, ..)| sequence);
+        for (sequence, deadline, failure) in due {
+            if deadline <= now {
+                self.finish(sequence, Err(failure));
+            } else {
+                self.resend(sequence);
+            }
+        }
+        self.next_scan =
+            self.calls.values().map(due_at).min().map(|at| at.max(now + SCAN_INTERVAL));
+    }
+
+    fn start_handshake(&mut self, now: Duration, peer: Peer) {
+        let Some(eid) = peer.eid else { return };
+        let link = link_of(&mut self.links, &peer);
+        if !link.wants_handshake(now) {
+            return;
+        }
+        link.unsent.retain(|sequence| self.calls.contains_key(sequence));
+        if link.unsent.is_empty() {
+            return;
+        }
+        match Initiator::start(&self.network, self.identity.as_ref(), &eid) {
+            Ok((initiator, message)) => {
+                link.handshake = Some(initiator);
+                let purpose = Purpose::Handshake(Request::Handshake(message.into()));
+                self.begin(now, peer, purpose, HANDSHAKE_TIMEOUT);
+            }
+            Err(_) => self.fail_unsent(peer, Failure::Refused(Reason::HandshakeFailed.into())),
+        }
+    }
+
+    fn send_unsent(&mut self, now: Duration, peer: Peer, outbox: &mut Outbox) {
+        let link = link_of(&mut self.links, &peer);
+        let (ticket, token) = (link.ticket_id(now), link.token);
+        let (mut connected, mut first_resend) = (Vec::new(), Duration::MAX);
+        let mut unsent = std::mem::take(&mut link.unsent);
+        unsent.retain(|&sequence| {
+            let Some(call) = self.calls.get_mut(&sequence) else { return false };
+            let (path, network) = (Path::to(peer.address), self.network.tag());
+            let request_id = link.id_base | u64::from(sequence);
+            let envelope = Envelope { path, network, request_id, token };
+            match &call.purpose {
+                Purpose::Handshake(request) => link.send_open(&envelope, request, outbox),
+                Purpose::Ask(_, request) if peer.eid.is_none() => {
+                    link.send_open(&envelope, request, outbox);
+                }
+                _ if ticket.is_none() => return true,
+                Purpose::Ask(_, request) => {
+                    link.send_sealed(&envelope, request, &mut self.scratch, outbox);
+                }
+                Purpose::Connect(_) => connected.push(sequence),
+            }
+            call.sends += 1;
+            call.last = Some(Sending { at: now, token, ticket });
+            first_resend =
+                first_resend.min(*call.resend_at.insert(now + link.resend_after(call.sends)));
+            false
+        });
+        link.unsent = unsent;
+        if first_resend < Duration::MAX {
+            self.scan_by(first_resend);
+        }
+        connected.into_iter().for_each(|sequence| self.finish(sequence, Ok(Reply::Accepted)));
+    }
+
+    /// The reply in `datagram`, once it is whole and comes from whom it must.
+    fn authentic_reply(
+        &mut self,
+        now: Duration,
+        from: SocketAddr,
+        header: &Header,
+        datagram: &mut [u8],
+    ) -> Option<Reply<Vec<u8>>> {
+        let call = self.calls.get(&(header.request_id as u32))?;
+        let link = link_of(&mut self.links, &call.peer);
+        if from != call.peer.address || header.request_id >> 32 != link.id_base >> 32 {
+            return None;
+        }
+        let body = match header.sealing {
+            Some(sealing) => link.open(sealing, datagram)?,
+            None => &datagram[Header::OPEN_BYTES..],
+        };
+        let Reassembled::Whole(body) = self.parts.add(now, header, body) else { return None };
+        let reply = Reply::parse(header.message_type, body).ok()?;
+        let must_be_sealed =
+            call.peer.eid.is_some() && !matches!(call.purpose, Purpose::Handshake(_));
+        let may_be_open =
+            matches!(reply, Reply::Error(refusal) if refusal.reason.precedes_ticket());
+        if must_be_sealed && header.sealing.is_none() && !may_be_open {
+            return None;
+        }
+        link.last_heard = Some(now);
+        if header.token != Token::NONE {
+            link.token = header.token;
+        }
+        // After a resend nobody knows which sending was answered.
+        if let (1, Some(sending)) = (call.sends, call.last) {
+            link.note_round_trip(now.saturating_sub(sending.at));
+        }
+        Some(reply)
+    }
+
+    fn on_refusal(&mut self, now: Duration, sequence: u32, refusal: Refusal) {
+        let Some(call) = self.calls.get_mut(&sequence) else { return };
+        let link = link_of(&mut self.links, &call.peer);
+        let Some(last) = call.last else { return };
+        match refusal.reason {
+            Reason::TokenRequired if last.token != link.token => self.resend(sequence),
+            Reason::TokenRequired => {}
+            Reason::UnknownTicket => {
+                if last.ticket == link.ticket_id(now) {
+                    link.drop_ticket();
+                }
+                self.resend(sequence);
+            }
+            reason if reason.is_passing() => {
+                call.failure = Failure::Refused(refusal);
+                if let Some(resend_at) = &mut call.resend_at {
+                    let wait = Duration::from_millis(refusal.detail.into()).max(SCAN_INTERVAL);
+                    *resend_at = now + wait * call.sends.min(8);
+                    let at = *resend_at;
+                    self.scan_by(at);
+                }
+            }
+            _ => self.finish(sequence, Err(Failure::Refused(refusal))),
+        }
+    }
+
+    fn on_handshake_reply(
+        &mut self,
+        now: Duration,
+        sequence: u32,
+        peer: Peer,
+        reply: &Reply<Vec<u8>>,
+    ) {
+        let link = link_of(&mut self.links, &peer);
+        if let (Reply::Ticket { id, noise }, Some(initiator)) = (reply, &mut link.handshake)
+            && let Ok((keys, lifetime)) = initiator.finish(noise)
+        {
+            link.install(now, Ticket::new(*id, keys), lifetime);
+            self.finish(sequence, Ok(Reply::Accepted));
+        }
+    }
+}
+
+impl<T> Machine for Caller<T> {
+    fn receive(&mut self, now: Now, from: SocketAddr, datagram: &mut [u8]) {
+        let Ok(header) = Header::parse(datagram) else { return };
+        let Some(reply) = self.authentic_reply(now.uptime, from, &header, datagram) else { return };
+        let sequence = header.request_id as u32;
+        match (reply, &self.calls[&sequence]) {
+            (Reply::Error(refusal), _) => self.on_refusal(now.uptime, sequence, refusal),
+            (reply, &Call { purpose: Purpose::Handshake(_), peer, .. }) => {
+                self.on_handshake_reply(now.uptime, sequence, peer, &reply);
+            }
+            (reply, Call { purpose: Purpose::Ask(..), .. }) => self.finish(sequence, Ok(reply)),
+            (_, Call { purpose: Purpose::Connect(_), .. }) => {}
+        }
+    }
+
+    fn advance(&mut self, now: Now, outbox: &mut Outbox) {
+        let now = now.uptime;
+        if self.next_scan.is_some_and(|at| at <= now) {
+            self.scan(now);
+        }
+        while let Some(peer) = self.stirred.pop() {
+            self.start_handshake(now, peer);
+            self.send_unsent(now, peer, outbox);
+        }
+        if self.next_sweep <= now {
+            self.next_sweep = now + LINK_IDLE / 4;
+            self.links.retain(|_, link| link.open_calls > 0 || now < link.last_used + LINK_IDLE);
+        }
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        if !self.stirred.is_empty() || !self.answers.is_empty() {
+            return Some(Duration::ZERO);
+        }
+        self.next_scan.filter(|_| !self.calls.is_empty())
+    }
+}
+
+fn link_of<'a>(links: &'a mut SeededMap<Peer, Link>, peer: &Peer) -> &'a mut Link {
+    links.get_mut(peer).expect("a link outlives its calls")
+}

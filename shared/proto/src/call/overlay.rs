@@ -1,0 +1,331 @@
+//! Reaches members by their EID, wherever they are, and runs lookups.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Answer, Caller, Failure, Machine, OwnedRequest, Peer, earliest};
+use crate::routing::{ContactIndex, Lookup, RoutingConfig};
+use crate::wire::{Contact, Outbox, Reply, Request};
+use crate::{Eid, Key, Network, Now, Roster};
+
+/// How long one address may be silent before the member is sought elsewhere.
+const PATIENCE: Duration = Duration::from_millis(1500);
+/// A member's known addresses get this head start on a lookup.
+const HEAD_START: Duration = Duration::from_millis(300);
+const SEARCH_TICK: Duration = Duration::from_millis(50);
+/// Requests that wait for one member. Past it the oldest fails.
+const MAX_WAITING: usize = 8192;
+
+#[derive(Debug)]
+pub enum Event<T> {
+    Answer(T, Answer),
+    LookupDone(T, Lookup),
+    /// A lookup has heard of this member. Nothing about it is proven.
+    Heard(Contact),
+}
+
+#[derive(Debug)]
+struct Ask<T> {
+    member: Eid,
+    request: OwnedRequest,
+    deadline: Duration,
+    tag: T,
+}
+
+#[derive(Debug)]
+enum Errand<T> {
+    Direct(T),
+    Ask(Ask<T>, SocketAddr),
+    Probe(Eid, SocketAddr),
+    Query(u64, Contact),
+}
+
+#[derive(Debug)]
+enum Goal<T> {
+    Report(T),
+    Find(Eid),
+}
+
+/// The search for a member goes in rounds: its known addresses first, then a lookup of its id.
+#[derive(Debug)]
+struct Search<T> {
+    waiting: VecDeque<Ask<T>>,
+    next_round: Duration,
+    lookup_at: Option<Duration>,
+    tried: BTreeSet<SocketAddr>,
+    failure: Failure,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Whereabouts {
+    /// Where it last proved its key.
+    address: Option<SocketAddr>,
+    /// It has failed to answer since.
+    is_missing: bool,
+}
+
+pub struct Overlay<T> {
+    caller: Caller<Errand<T>>,
+    config: RoutingConfig,
+    roster: Arc<Roster>,
+    seeds: Arc<ContactIndex>,
+    members: BTreeMap<Eid, Whereabouts>,
+    searches: BTreeMap<Eid, Search<T>>,
+    next_search_tick: Duration,
+    lookups: BTreeMap<u64, (Lookup, Goal<T>)>,
+    next_lookup: u64,
+    events: VecDeque<Event<T>>,
+}
+
+impl<T> Overlay<T> {
+    pub fn new<U>(caller: Caller<U>, roster: Arc<Roster>, config: RoutingConfig) -> Self {
+        Self {
+            caller: caller.retag(),
+            config,
+            roster,
+            seeds: Arc::default(),
+            members: BTreeMap::new(),
+            searches: BTreeMap::new(),
+            next_search_tick: Duration::ZERO,
+            lookups: BTreeMap::new(),
+            next_lookup: 0,
+            events: VecDeque::new(),
+        }
+    }
+
+    pub fn network(&self) -> &Network {
+        self.caller.network()
+    }
+
+    pub fn roster(&self) -> &Arc<Roster> {
+        &self.roster
+    }
+
+    /// Sets the contacts from which lookups start.
+    pub fn set_seeds(&mut self, seeds: Arc<ContactIndex>) {
+        self.seeds = seeds;
+    }
+
+    /// Whether `member` failed to answer the last time that it was asked.
+    pub fn is_missing(&self, member: &Eid) -> bool {
+        self.members.get(member).is_some_and(|whereabouts| whereabouts.is_missing)
+    }
+
+    /// Calls one address, like [`Caller::call`].
+    pub fn call(&mut self, now: Now, peer: Peer, request: OwnedRequest, timeout: Duration, tag: T) {
+        self.caller.call(now, peer, request, timeout, Errand::Direct(tag));
+    }
+
+    /// Makes a ticketed request of `member`, and keeps looking for it until `deadline`.
+    pub fn ask(
+        &mut self,
+        now: Now,
+        member: Eid,
+        request: OwnedRequest,
+        deadline: Duration,
+        tag: T,
+    ) {
+        self.route(now, Ask { member, request, deadline, tag });
+    }
+
+    pub fn lookup(&mut self, target: Key, tag: T) {
+        self.start_lookup(target, Goal::Report(tag));
+    }
+
+    pub fn poll(&mut self) -> Option<Event<T>> {
+        self.events.pop_front()
+    }
+
+    fn route(&mut self, now: Now, ask: Ask<T>) {
+        if let Some(&Whereabouts { address: Some(address), is_missing: false }) =
+            self.members.get(&ask.member)
+        {
+            let timeout = ask.deadline.saturating_sub(now.uptime).min(PATIENCE);
+            let (peer, request) = (Peer::ticketed(ask.member, address), ask.request.clone());
+            return self.caller.call(now, peer, request, timeout, Errand::Ask(ask, address));
+        }
+        let search = self.searches.entry(ask.member).or_insert_with(|| {
+            self.next_search_tick = now.uptime;
+            Search {
+                waiting: VecDeque::new(),
+                next_round: now.uptime,
+                lookup_at: None,
+                tried: BTreeSet::new(),
+                failure: Failure::Silent,
+            }
+        });
+        search.waiting.push_back(ask);
+        if search.waiting.len() > MAX_WAITING
+            && let Some(oldest) = search.waiting.pop_front()
+        {
+            self.events.push_back(Event::Answer(oldest.tag, Err(search.failure)));
+        }
+    }
+
+    fn advance_search(&mut self, now: Now, member: Eid) {
+        let Some(search) = self.searches.get_mut(&member) else { return };
+        for ask in std::mem::take(&mut search.waiting) {
+            if ask.deadline <= now.uptime {
+                self.events.push_back(Event::Answer(ask.tag, Err(search.failure)));
+            } else {
+                search.waiting.push_back(ask);
+            }
+        }
+        if search.waiting.is_empty() {
+            self.end_search(member);
+        } else if search.next_round <= now.uptime {
+            let listed =
+                self.roster.member(&member).into_iter().flat_map(|m| &m.addresses).copied();
+            let seed = self.seeds.closest(member.key(), 1).filter(|contact| contact.eid == member);
+            let last = self.members.get(&member).and_then(|whereabouts| whereabouts.address);
+            let known: Vec<_> =
+                listed.chain(seed.map(|contact| contact.address)).chain(last).collect();
+            search.tried.clear();
+            search.next_round = now.uptime + PATIENCE;
+            search.lookup_at = Some(now.uptime + HEAD_START).filter(|_| !known.is_empty());
+            if known.is_empty() {
+                self.seek(member);
+            }
+            known.into_iter().for_each(|address| self.probe(now, member, address));
+        } else if search.lookup_at.take_if(|at| *at <= now.uptime).is_some() {
+            self.seek(member);
+        }
+    }
+
+    fn seek(&mut self, member: Eid) {
+        if !self.lookups.values().any(|(_, goal)| goal.is_finding(member)) {
+            self.start_lookup(member.key(), Goal::Find(member));
+        }
+    }
+
+    fn probe(&mut self, now: Now, member: Eid, address: SocketAddr) {
+        if self.searches.get_mut(&member).is_some_and(|search| search.tried.insert(address)) {
+            let peer = Peer::ticketed(member, address);
+            self.caller.connect(now, peer, PATIENCE, Errand::Probe(member, address));
+        }
+    }
+
+    fn end_search(&mut self, member: Eid) -> VecDeque<Ask<T>> {
+        self.lookups.retain(|_, (_, goal)| !goal.is_finding(member));
+        self.searches.remove(&member).map(|search| search.waiting).unwrap_or_default()
+    }
+
+    fn start_lookup(&mut self, target: Key, goal: Goal<T>) {
+        let reached = self.members.iter().filter(|(_, at)| !at.is_missing);
+        let reached = reached
+            .filter_map(|(&eid, at)| Some(Contact { eid, address: at.address?, generation: 0 }));
+        let seeds = self.seeds.closest(target, self.config.k).chain(reached);
+        self.lookups.insert(self.next_lookup, (Lookup::new(target, &self.config, seeds), goal));
+        self.next_lookup += 1;
+    }
+
+    fn advance_lookups(&mut self, now: Now) {
+        for (&id, (lookup, _)) in &mut self.lookups {
+            while let Some(contact) = lookup.next_query(now.uptime) {
+                let (peer, request) =
+                    (Peer::open(contact.address), Request::FindNode(lookup.target()));
+                self.caller.call(
+                    now,
+                    peer,
+                    request,
+                    self.config.ping_timeout,
+                    Errand::Query(id, contact),
+                );
+            }
+        }
+        for (_, (lookup, goal)) in
+            self.lookups.extract_if(.., |_, (lookup, _)| lookup.is_finished())
+        {
+            if let Goal::Report(tag) = goal {
+                self.events.push_back(Event::LookupDone(tag, lookup));
+            }
+        }
+    }
+
+    fn on_answer(&mut self, now: Now, errand: Errand<T>, answer: Answer) {
+        match (errand, answer) {
+            (Errand::Direct(tag), answer) => self.events.push_back(Event::Answer(tag, answer)),
+            (Errand::Ask(ask, address), Err(failure)) if failure.is_absence() => {
+                let whereabouts = self.members.entry(ask.member).or_default();
+                whereabouts.is_missing |= whereabouts.address == Some(address);
+                self.route(now, ask);
+            }
+            (Errand::Ask(ask, _), Err(Failure::Refused(refusal)))
+                if refusal.reason.is_passing() && now.uptime < ask.deadline =>
+            {
+                self.route(now, ask);
+            }
+            (Errand::Ask(ask, _), answer) => self.events.push_back(Event::Answer(ask.tag, answer)),
+            (Errand::Probe(member, address), Ok(_)) => {
+                if self.searches.contains_key(&member) {
+                    self.members
+                        .insert(member, Whereabouts { address: Some(address), is_missing: false });
+                    self.end_search(member).into_iter().for_each(|ask| self.route(now, ask));
+                }
+            }
+            (Errand::Probe(member, _), Err(failure)) => {
+                if let Some(search) = self.searches.get_mut(&member) {
+                    search.failure = failure;
+                    self.members.entry(member).or_default().is_missing = true;
+                }
+            }
+            (Errand::Query(id, peer), answer) => self.on_query(now, id, &peer, answer),
+        }
+    }
+
+    fn on_query(&mut self, now: Now, id: u64, peer: &Contact, answer: Answer) {
+        let Some((lookup, _)) = self.lookups.get_mut(&id) else { return };
+        let Ok(Reply::Nodes(contacts)) = answer else { return lookup.failed(peer) };
+        let own = self.caller.identity().map(crate::Identity::eid);
+        let admitted = |c: &Contact| c.is_unicast() && self.roster.member(&c.eid).is_some();
+        let contacts: Vec<_> = Contact::list(&contacts).filter(admitted).collect();
+        lookup.answered(peer, contacts.iter().copied().filter(|contact| Some(contact.eid) != own));
+        for contact in contacts {
+            self.probe(now, contact.eid, contact.address);
+            self.events.push_back(Event::Heard(contact));
+        }
+    }
+}
+
+impl<T> Goal<T> {
+    fn is_finding(&self, member: Eid) -> bool {
+        matches!(self, Self::Find(eid) if *eid == member)
+    }
+}
+
+impl<T> Machine for Overlay<T> {
+    fn receive(&mut self, now: Now, from: SocketAddr, datagram: &mut [u8]) {
+        self.caller.receive(now, from, datagram);
+    }
+
+    fn advance(&mut self, now: Now, outbox: &mut Outbox) {
+        loop {
+            while let Some((errand, answer)) = self.caller.poll() {
+                self.on_answer(now, errand, answer);
+            }
+            if self.next_search_tick <= now.uptime {
+                self.next_search_tick = now.uptime + SEARCH_TICK;
+                let sought: Vec<_> = self.searches.keys().copied().collect();
+                sought.into_iter().for_each(|member| self.advance_search(now, member));
+            }
+            self.advance_lookups(now);
+            self.caller.advance(now, outbox);
+            if self.caller.deadline() != Some(Duration::ZERO) {
+                return;
+            }
+        }
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        let events = (!self.events.is_empty()).then_some(Duration::ZERO);
+        let search = (!self.searches.is_empty()).then_some(self.next_search_tick);
+        // A lookup with nothing in flight is new, or waits only for slow peers.
+        let lookups = self.lookups.values().map(|(lookup, _)| match lookup.queries() {
+            0 => Some(Duration::ZERO),
+            _ => lookup.deadline(),
+        });
+        earliest(lookups.chain([events, search, self.caller.deadline()]))
+    }
+}

@@ -1,0 +1,106 @@
+//! One publish: counts the replicas that have the record on disk.
+
+use std::time::Duration;
+
+use super::{Answer, Failure, Unavailable, most_common};
+use crate::record::{Record, Verdict};
+use crate::wire::{Refusal, Reply};
+use crate::{Eid, Roster};
+
+/// Once the result is certain, healthy replicas get this long to be counted. Waiting for them also
+/// paces a fast publisher by the slowest of them, so that none is left behind.
+const GRACE: Duration = Duration::from_millis(250);
+
+/// A record that enough replicas have on disk.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Published {
+    pub record: Record,
+    pub replicas: usize,
+    pub needed: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WriteError {
+    /// `answered` replicas do hold the record, and reads may yet spread it.
+    #[error(transparent)]
+    Unavailable(Unavailable),
+    #[error("refused: {0}")]
+    Refused(Refusal),
+    #[error("refused: superseded by the newer generation {0}")]
+    Superseded(u64),
+    #[error(
+        "conflict: this key has signed another record for generation {0}; publish anew to mend it"
+    )]
+    Conflict(u64),
+}
+
+#[derive(Debug)]
+pub(super) struct Write {
+    record: Record,
+    pub pending: Vec<Eid>,
+    needed: usize,
+    /// How many replicas can fail without failing the write.
+    spare: usize,
+    roster_version: u32,
+    stored: usize,
+    rejections: Vec<WriteError>,
+    failures: Vec<Failure>,
+    pub grace_ends: Option<Duration>,
+}
+
+impl Write {
+    pub fn new(record: Record, replicas: Vec<Eid>, roster: &Roster) -> Self {
+        Self {
+            record,
+            needed: roster.needed(),
+            spare: replicas.len() - roster.needed(),
+            pending: replicas,
+            roster_version: roster.version(),
+            stored: 0,
+            rejections: Vec::new(),
+            failures: Vec::new(),
+            grace_ends: None,
+        }
+    }
+
+    pub fn absorb(&mut self, now: Duration, replica: Eid, answer: Answer) {
+        self.pending.retain(|pending| *pending != replica);
+        match answer {
+            Ok(Reply::StoreAck(ack)) if ack.roster_version == self.roster_version => match ack
+                .verdict
+            {
+                Verdict::Stored => self.stored += 1,
+                Verdict::Superseded => self.rejections.push(WriteError::Superseded(ack.generation)),
+                Verdict::Conflict => self.rejections.push(WriteError::Conflict(ack.generation)),
+            },
+            Err(failure @ Failure::Refused(refusal))
+                if !failure.is_absence() && !refusal.reason.is_passing() =>
+            {
+                self.rejections.push(WriteError::Refused(refusal));
+            }
+            other => self.failures.push(other.err().unwrap_or(Failure::Invalid)),
+        }
+        if self.stored >= self.needed || self.rejections.len() > self.spare {
+            self.grace_ends.get_or_insert(now + GRACE);
+        }
+    }
+
+    pub fn is_finished(&self, now: Duration, is_missing: impl Fn(&Eid) -> bool) -> bool {
+        self.pending.is_empty()
+            || self.grace_ends.is_some_and(|end| end <= now || self.pending.iter().all(is_missing))
+    }
+
+    pub fn into_result(self) -> Result<Published, WriteError> {
+        let Self { record, stored, needed, .. } = self;
+        if stored >= needed {
+            return Ok(Published { record, replicas: stored, needed });
+        }
+        Err(match most_common(&self.rejections) {
+            Some(rejection) if self.rejections.len() > self.spare => rejection,
+            _ => {
+                let cause = most_common(&self.failures).unwrap_or(Failure::Silent);
+                WriteError::Unavailable(Unavailable { answered: stored, needed, cause })
+            }
+        })
+    }
+}

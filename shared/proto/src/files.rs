@@ -1,0 +1,141 @@
+//! Keys, records and rosters on disk. All are PEM, which survives mail, editors and secret stores.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
+use pem::{EncodeConfig, LineEnding, Pem};
+
+use crate::record::Record;
+use crate::{Identity, Network, Roster};
+
+/// Well above the largest roster.
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const KEY_LABEL: &str = "PRIVATE KEY";
+const RECORD_LABEL: &str = "IACP RECORD";
+const ROSTER_LABEL: &str = "IACP ROSTER";
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct FileError {
+    pub path: PathBuf,
+    pub problem: String,
+}
+
+impl FileError {
+    pub fn new(path: &Path, problem: impl ToString) -> Self {
+        Self { path: path.to_owned(), problem: problem.to_string() }
+    }
+}
+
+impl Identity {
+    /// Reads a PKCS#8 PEM file, such as `openssl genpkey -algorithm ed25519` writes.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        let path = path.as_ref();
+        let key = KeypairBytes::from_pkcs8_der(&read_pem(path, KEY_LABEL)?)
+            .map_err(|_| FileError::new(path, "this private key is not an Ed25519 key"))?;
+        Ok(Self::from_seed(key.secret_key))
+    }
+
+    /// Writes a new file with mode 0600. An existing file is never overwritten.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
+        // Without the public half, because OpenSSL 3.0 cannot read PKCS#8 version 2.
+        let der = KeypairBytes { secret_key: self.seed(), public_key: None }
+            .to_pkcs8_der()
+            .expect("32 bytes always encode");
+        write_durably(path.as_ref(), armour(KEY_LABEL, der.as_bytes()).as_bytes(), Mode::Secret)
+    }
+}
+
+impl Record {
+    /// Reads what [`Record::save`] wrote. The signature is not checked here.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        let path = path.as_ref();
+        Self::parse(&read_pem(path, RECORD_LABEL)?).map_err(|error| FileError::new(path, error))
+    }
+
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
+        write_pem(path.as_ref(), RECORD_LABEL, self.as_bytes())
+    }
+}
+
+impl Roster {
+    pub fn load(path: impl AsRef<Path>, network: &Network) -> Result<Self, FileError> {
+        let path = path.as_ref();
+        Self::verify(&read_pem(path, ROSTER_LABEL)?, network).map_err(|e| FileError::new(path, e))
+    }
+
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
+        write_pem(path.as_ref(), ROSTER_LABEL, self.as_bytes())
+    }
+}
+
+fn read_pem(path: &Path, label: &str) -> Result<Vec<u8>, FileError> {
+    let mut text = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut text))
+        .map_err(|error| FileError::new(path, error))?;
+    let wanted = format!("expected a PEM block that starts -----BEGIN {label}-----");
+    let blocks =
+        pem::parse_many(text).map_err(|e| FileError::new(path, format!("{wanted}: {e}")))?;
+    match blocks.iter().find(|block| block.tag() == label) {
+        Some(block) => Ok(block.contents().to_vec()),
+        None => Err(FileError::new(
+            path,
+            blocks.first().map_or(wanted.clone(), |b| format!("{wanted}, found {:?}", b.tag())),
+        )),
+    }
+}
+
+/// Replaces only a file of the same sort, so that a slip such as `-o agent.key` loses nothing.
+fn write_pem(path: &Path, label: &str, content: &[u8]) -> Result<(), FileError> {
+    if path.metadata().is_ok_and(|file| file.len() > 0 || !file.is_file())
+        && (!path.is_file() || read_pem(path, label).is_err())
+    {
+        return Err(FileError::new(path, format!("exists and is no {label} file; left as it is")));
+    }
+    write_durably(path, armour(label, content).as_bytes(), Mode::Replace)
+}
+
+fn armour(label: &str, content: &[u8]) -> String {
+    pem::encode_config(
+        &Pem::new(label, content),
+        EncodeConfig::new().set_line_ending(LineEnding::LF),
+    )
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// For the owner's eyes only, and never over an existing file.
+    Secret,
+    Replace,
+}
+
+/// After a crash the file is whole or absent, and after this returns it is on disk.
+pub fn write_durably(path: &Path, content: &[u8], mode: Mode) -> Result<(), FileError> {
+    let write = || -> io::Result<()> {
+        let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        if mode == Mode::Replace {
+            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        }
+        // Named here, since the library's error would point at a temporary file instead.
+        folder.metadata()?;
+        let mut file = builder.tempfile_in(folder)?;
+        file.write_all(content)?;
+        file.as_file().sync_all()?;
+        match mode {
+            Mode::Secret => file.persist_noclobber(path)?,
+            Mode::Replace => file.persist(path)?,
+        };
+        #[cfg(unix)]
+        File::open(folder)?.sync_all()?;
+        Ok(())
+    };
+    write().map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => FileError::new(path, "exists, and is never overwritten"),
+        _ => FileError::new(path, error),
+    })
+}

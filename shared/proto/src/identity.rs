@@ -1,0 +1,105 @@
+//! Who an agent or a node is: an Ed25519 key pair.
+
+use std::fmt;
+use std::str::FromStr;
+
+use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
+
+use crate::Key;
+use crate::signature::Signature;
+
+/// An Ephemeral Agent Identity: an Ed25519 public key, written as 64 hex digits.
+#[derive(
+    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+#[serde(try_from = "String", into = "String")]
+pub struct Eid(pub [u8; 32]);
+
+#[derive(Debug, thiserror::Error)]
+#[error("an EID is 64 hex digits, not {0:?}")]
+pub struct EidError(String);
+
+impl Eid {
+    /// Where this identity lives in the key space: a node's id, and the key of an agent's record.
+    pub fn key(&self) -> Key {
+        Key::of(&self.0)
+    }
+
+    /// The same key for X25519, unless it is no point or one whose secret everybody knows.
+    pub(crate) fn exchange_key(&self) -> Option<[u8; 32]> {
+        let key = VerifyingKey::from_bytes(&self.0).ok().filter(|key| !key.is_weak())?;
+        Some(key.to_montgomery().to_bytes())
+    }
+}
+
+impl FromStr for Eid {
+    type Err = EidError;
+
+    fn from_str(text: &str) -> Result<Self, EidError> {
+        hex::FromHex::from_hex(text.trim()).map(Self).map_err(|_| EidError(text.to_owned()))
+    }
+}
+
+impl TryFrom<String> for Eid {
+    type Error = EidError;
+
+    fn try_from(text: String) -> Result<Self, EidError> {
+        text.parse()
+    }
+}
+
+impl From<Eid> for String {
+    fn from(eid: Eid) -> Self {
+        hex::encode(eid.0)
+    }
+}
+
+impl fmt::Display for Eid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&String::from(*self))
+    }
+}
+
+impl fmt::Debug for Eid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The private half of an [`Eid`]. `Debug` shows only the public half.
+#[derive(Clone)]
+pub struct Identity(SigningKey);
+
+impl Identity {
+    /// A new key from the operating system's randomness.
+    pub fn generate() -> Self {
+        Self::from_seed(rand::random())
+    }
+
+    pub fn from_seed(seed: [u8; 32]) -> Self {
+        Self(SigningKey::from_bytes(&seed))
+    }
+
+    pub fn eid(&self) -> Eid {
+        Eid(self.0.verifying_key().to_bytes())
+    }
+
+    pub(crate) fn seed(&self) -> [u8; 32] {
+        self.0.to_bytes()
+    }
+
+    /// `message` comes from [`Network::bind`](crate::Network::bind).
+    pub(crate) fn sign(&self, message: &[u8]) -> Signature {
+        self.0.sign(message).to_bytes()
+    }
+
+    pub(crate) fn exchange_secret(&self) -> [u8; 32] {
+        self.0.to_scalar_bytes()
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Identity").field(&self.eid()).finish()
+    }
+}

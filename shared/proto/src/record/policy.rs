@@ -1,0 +1,92 @@
+//! What a replica asks of a record's times and stamp, and how long it remembers one.
+
+use std::time::Duration;
+
+use super::{Record, stamp};
+use crate::Network;
+use crate::wire::{Items, Kind, Reader, Reason, Refusal};
+
+/// The `[records]` section of a node's config.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// The draft's T_expire.
+    #[serde(with = "humantime_serde")]
+    pub max_ttl: Duration,
+    /// The draft's T_drift.
+    #[serde(with = "humantime_serde")]
+    pub clock_skew: Duration,
+    /// The draft's D_base.
+    pub work_bits: u8,
+    /// The draft's T_prune.
+    #[serde(with = "humantime_serde")]
+    pub prune_interval: Duration,
+    /// The most keys that the node holds.
+    pub limit: usize,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            max_ttl: Self::MAX_TTL,
+            clock_skew: Duration::from_secs(5),
+            work_bits: stamp::DEFAULT_BITS,
+            prune_interval: Duration::from_secs(3600),
+            limit: 16_000_000,
+        }
+    }
+}
+
+impl Policy {
+    pub const MAX_TTL: Duration = Duration::from_secs(48 * 3600);
+
+    /// For a record that its owner submits.
+    pub fn check_new(&self, record: &Record, now_ms: u64) -> Result<(), Reason> {
+        if record.expires_ms() <= now_ms {
+            return Err(Reason::Expired);
+        }
+        self.check_copy(record, now_ms)
+    }
+
+    /// For a copy from another replica. An expired one still matters: it keeps older ones out.
+    pub fn check_copy(&self, record: &Record, now_ms: u64) -> Result<(), Reason> {
+        if record.generation() > now_ms.saturating_add(millis(self.clock_skew)) {
+            Err(Reason::FutureGeneration)
+        } else if record.expires_ms() > now_ms.saturating_add(self.reach_ms()) {
+            Err(Reason::ExpiryTooFar)
+        } else if self.has_lapsed(record.expires_ms(), now_ms) {
+            Err(Reason::Expired)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn check_stamp(&self, record: &Record, network: &Network) -> Result<(), Refusal> {
+        if record.work(network) < self.work_bits.into() {
+            return Err(Refusal { reason: Reason::WeakStamp, detail: self.work_bits.into() });
+        }
+        Ok(())
+    }
+
+    /// Whether all that the records in `items` replaced must have expired too, so that their key
+    /// can be forgotten.
+    pub fn have_lapsed(&self, items: &[u8], now_ms: u64) -> bool {
+        let records = Items::read(&mut Reader::new(items))
+            .into_iter()
+            .flat_map(|items| items.of_kind(Kind::Locator));
+        records.filter_map(Record::expiry_of).all(|expires_ms| self.has_lapsed(expires_ms, now_ms))
+    }
+
+    fn has_lapsed(&self, expires_ms: u64, now_ms: u64) -> bool {
+        expires_ms.saturating_add(self.reach_ms()) < now_ms
+    }
+
+    /// How far ahead an accepted expiry can lie.
+    fn reach_ms(&self) -> u64 {
+        millis(self.max_ttl.saturating_add(self.clock_skew))
+    }
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}

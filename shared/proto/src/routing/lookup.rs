@@ -1,0 +1,147 @@
+//! The iterative lookup: ask the closest nodes known for closer ones, until the closest have all
+//! answered.
+
+use std::time::Duration;
+
+use super::RoutingConfig;
+use crate::Key;
+use crate::wire::Contact;
+
+/// After this long a peer stops holding up the others. Its late answer still counts.
+const SLOW_AFTER: Duration = Duration::from_millis(250);
+const MAX_CANDIDATES: usize = 128;
+/// Several, so that a false address for a node cannot hide its true one.
+const MAX_ADDRESSES_PER_NODE: usize = 3;
+/// Ends a lookup that lying peers would keep feeding with ever closer contacts.
+const MAX_QUERIES: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Unasked,
+    Waiting { slow_at: Duration },
+    Slow,
+    Answered,
+    Failed,
+}
+
+#[derive(Debug)]
+struct Candidate {
+    distance: Key,
+    contact: Contact,
+    hops: u32,
+    state: State,
+}
+
+#[derive(Debug)]
+pub struct Lookup {
+    target: Key,
+    k: usize,
+    alpha: usize,
+    /// Closest first.
+    candidates: Vec<Candidate>,
+    queries: usize,
+}
+
+impl Lookup {
+    pub fn new(
+        target: Key,
+        config: &RoutingConfig,
+        seeds: impl IntoIterator<Item = Contact>,
+    ) -> Self {
+        let (k, alpha) = (config.k, config.alpha);
+        let mut lookup = Self { target, k, alpha, candidates: Vec::new(), queries: 0 };
+        seeds.into_iter().for_each(|contact| lookup.learn(contact, 1));
+        lookup
+    }
+
+    pub fn target(&self) -> Key {
+        self.target
+    }
+
+    /// The next peer to ask. Call until it gives `None`, after each answer and at each deadline.
+    pub fn next_query(&mut self, now: Duration) -> Option<Contact> {
+        let mut in_flight = 0;
+        for candidate in &mut self.candidates {
+            match candidate.state {
+                State::Waiting { slow_at } if slow_at <= now => candidate.state = State::Slow,
+                State::Waiting { .. } => in_flight += 1,
+                _ => {}
+            }
+        }
+        if in_flight >= self.alpha || self.queries >= MAX_QUERIES {
+            return None;
+        }
+        let candidate = (self.candidates.iter_mut())
+            .filter(|candidate| !matches!(candidate.state, State::Failed | State::Slow))
+            .take(self.k)
+            .find(|candidate| candidate.state == State::Unasked)?;
+        candidate.state = State::Waiting { slow_at: now + SLOW_AFTER };
+        self.queries += 1;
+        Some(candidate.contact)
+    }
+
+    pub fn answered(&mut self, peer: &Contact, contacts: impl IntoIterator<Item = Contact>) {
+        if let Some(hops) = self.settle(peer, State::Answered) {
+            contacts.into_iter().for_each(|contact| self.learn(contact, hops + 1));
+        }
+    }
+
+    pub fn failed(&mut self, peer: &Contact) {
+        self.settle(peer, State::Failed);
+    }
+
+    pub fn deadline(&self) -> Option<Duration> {
+        let slow_at = |candidate: &Candidate| match candidate.state {
+            State::Waiting { slow_at } => Some(slow_at),
+            _ => None,
+        };
+        self.candidates.iter().filter_map(slow_at).min()
+    }
+
+    pub fn is_finished(&self) -> bool {
+        let settled = |candidate: &Candidate| match candidate.state {
+            State::Unasked => self.queries >= MAX_QUERIES,
+            state => state == State::Answered,
+        };
+        self.candidates.iter().filter(|c| c.state != State::Failed).take(self.k).all(settled)
+    }
+
+    /// The closest peers that answered, closest first.
+    pub fn closest(&self) -> impl Iterator<Item = Contact> {
+        self.answerers().map(|candidate| candidate.contact)
+    }
+
+    /// How many nodes lay on the way to the closest peer, itself included.
+    pub fn hops(&self) -> u32 {
+        self.answerers().next().map_or(0, |candidate| candidate.hops)
+    }
+
+    pub fn queries(&self) -> usize {
+        self.queries
+    }
+
+    fn answerers(&self) -> impl Iterator<Item = &Candidate> {
+        self.candidates.iter().filter(|candidate| candidate.state == State::Answered).take(self.k)
+    }
+
+    fn settle(&mut self, peer: &Contact, state: State) -> Option<u32> {
+        let asked = |c: &&mut Candidate| matches!(c.state, State::Waiting { .. } | State::Slow);
+        let candidate = self.candidates.iter_mut().filter(asked).find(|c| c.contact == *peer)?;
+        candidate.state = state;
+        Some(candidate.hops)
+    }
+
+    fn learn(&mut self, contact: Contact, hops: u32) {
+        let same_node = || self.candidates.iter().filter(|known| known.contact.eid == contact.eid);
+        if !contact.is_unicast()
+            || same_node().any(|known| known.contact.address == contact.address)
+            || same_node().count() >= MAX_ADDRESSES_PER_NODE
+        {
+            return;
+        }
+        let distance = contact.eid.key().distance(&self.target);
+        let at = self.candidates.partition_point(|known| known.distance <= distance);
+        self.candidates.insert(at, Candidate { distance, contact, hops, state: State::Unasked });
+        self.candidates.truncate(MAX_CANDIDATES);
+    }
+}

@@ -1,0 +1,44 @@
+//! Kademlia: the routing table, its read-only form for workers, and the iterative lookup.
+
+mod contacts;
+mod index;
+mod lookup;
+mod table;
+
+use std::time::Duration;
+
+pub use contacts::ContactIndex;
+pub use index::XorIndex;
+pub use lookup::Lookup;
+pub use table::{Entry, Insertion, RoutingTable};
+
+/// The `[routing]` section of a node's config. The defaults are the draft's.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RoutingConfig {
+    /// Contacts in a bucket, in a reply, and in the result of a lookup.
+    pub k: usize,
+    /// Queries that one lookup has in flight.
+    pub alpha: usize,
+    /// Contacts that wait for a place in each bucket.
+    pub replacements: usize,
+    #[serde(with = "humantime_serde")]
+    pub replacement_ttl: Duration,
+    #[serde(with = "humantime_serde")]
+    pub ping_timeout: Duration,
+    #[serde(with = "humantime_serde")]
+    pub refresh_interval: Duration,
+}
+
+impl Default for RoutingConfig {
+    fn default() -> Self {
+        Self {
+            k: 20,
+            alpha: 3,
+            replacements: 10,
+            replacement_ttl: Duration::from_secs(3600),
+            ping_timeout: Duration::from_secs(1),
+            refresh_interval: Duration::from_secs(300),
+        }
+    }
+}

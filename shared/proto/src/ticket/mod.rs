@@ -1,0 +1,11 @@
+//! Access Tickets: short-lived keys from a Noise handshake, and the address tokens that guard it.
+
+mod handshake;
+mod keys;
+mod replay;
+mod token;
+
+pub use handshake::{Granted, HandshakeFailed, Initiator, Responder};
+pub use keys::{Ticket, TicketKeys};
+pub use replay::ReplayWindow;
+pub use token::TokenIssuer;

@@ -1,0 +1,86 @@
+//! Why a node will not do what it was asked.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr, thiserror::Error)]
+#[repr(u8)]
+pub enum Reason {
+    #[error("the sender's address is not proven")]
+    TokenRequired = 1,
+    #[error("the request needs a ticket")]
+    TicketRequired = 2,
+    #[error("the ticket is unknown or has expired")]
+    UnknownTicket = 3,
+    #[error("the node serves another network")]
+    WrongNetwork = 4,
+    #[error("the handshake failed: the node has another EID than the one expected")]
+    HandshakeFailed = 5,
+    #[error("the node is busy")]
+    Busy = 6,
+    #[error("the node cannot vouch for its records now")]
+    Unavailable = 7,
+    #[error("the request is malformed")]
+    Malformed = 8,
+    #[error("the sender is not a member of the roster")]
+    NotMember = 9,
+    #[error("the node is not a replica of this key")]
+    NotReplica = 10,
+    #[error("the roster lists its publishers, and the submitter is not among them")]
+    NotPublisher = 11,
+    #[error("the work stamp is too weak")]
+    WeakStamp = 12,
+    #[error("the record's signature is not valid for this network")]
+    BadSignature = 13,
+    #[error("the record has expired")]
+    Expired = 14,
+    #[error("the record's expiry is too far ahead; check its TTL and the signer's clock")]
+    ExpiryTooFar = 15,
+    #[error("the record's generation is ahead of the node's clock; check the signer's clock")]
+    FutureGeneration = 16,
+    #[error("the node's record table is full")]
+    Full = 17,
+    #[error("the node could not write to its disk")]
+    StorageFailed = 18,
+}
+
+impl Reason {
+    /// Whether the same request may well succeed a little later.
+    pub fn is_passing(self) -> bool {
+        matches!(self, Self::Busy | Self::Unavailable)
+    }
+
+    /// Whether a node says this before it has opened a ticketed request, and so says it openly.
+    pub fn precedes_ticket(self) -> bool {
+        matches!(self, Self::TokenRequired | Self::UnknownTicket | Self::WrongNetwork)
+    }
+}
+
+/// The body of an ERROR.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub reason: Reason,
+    /// Milliseconds to wait after `Busy` and `Unavailable`; the bits wanted with `WeakStamp`.
+    pub detail: u16,
+}
+
+impl From<Reason> for Refusal {
+    fn from(reason: Reason) -> Self {
+        let detail = match reason {
+            Reason::Busy => 20,
+            Reason::Unavailable => 200,
+            _ => 0,
+        };
+        Self { reason, detail }
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.reason {
+            Reason::WeakStamp => write!(f, "{}: the node wants {} bits", self.reason, self.detail),
+            reason => reason.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}
