@@ -1,1 +1,21 @@
-//! Where the dataplane and the control plane of an iacp node meet: queues and published tables.
+//! Where the dataplane and the control plane of a node meet: queues, and the tables that control
+//! publishes. Neither plane imports the other.
+#![forbid(unsafe_code)]
+
+mod counters;
+mod doorbell;
+mod fabric;
+mod lane;
+mod messages;
+mod records;
+mod tables;
+
+pub use counters::{Counter, Counters, Incident, Outcome};
+pub use doorbell::Doorbell;
+pub use fabric::{Fabric, LaneReport, WorkerLanes};
+pub use lane::Lane;
+pub use messages::{
+    Datagram, HandshakeJob, Origin, Requester, StoreJob, ToWorker, Upkeep, Verified,
+};
+pub use records::{Held, RecordTable};
+pub use tables::{Tables, View};

@@ -1,0 +1,102 @@
+//! What one worker has done. Only that worker writes them, so no update is a locked instruction.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use strum::{EnumCount, IntoEnumIterator};
+
+/// Every datagram that a worker takes ends in exactly one of these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Ping,
+    FindNode,
+    FindValue,
+    GetRoster,
+    Hello,
+    Handshake,
+    Store,
+    Repair,
+    /// The answer to one of control's own requests.
+    Reply,
+    /// One datagram of a message that is not yet whole.
+    Part,
+    HandedOver,
+    Malformed,
+    UnknownVersion,
+    UnknownType,
+    WrongNetwork,
+    /// It would have drawn more bytes than it brought, to an address without a token.
+    Unproven,
+    TicketRequired,
+    UnknownTicket,
+    Replayed,
+    Forged,
+    Unsolicited,
+    /// The sender may not ask this.
+    Forbidden,
+    QueueFull,
+    Unavailable,
+}
+
+/// Things that happen beside the packets' outcomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Incident {
+    SendFailed,
+    /// The kernel refused a segmented send, and the worker has stopped making them.
+    SegmentationDisabled,
+    ReceiveRearmed,
+    TicketEvicted,
+    /// A reply was ready only after its ticket had gone.
+    ReplyOrphaned,
+}
+
+#[derive(Debug, Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    #[inline]
+    pub fn add(&self, count: u64) {
+        self.0.store(self.get() + count, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+#[derive(Debug)]
+#[repr(align(128))]
+pub struct Counters {
+    outcomes: [Counter; Outcome::COUNT],
+    incidents: [Counter; Incident::COUNT],
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self {
+            outcomes: std::array::from_fn(|_| Counter::default()),
+            incidents: Default::default(),
+        }
+    }
+}
+
+impl Counters {
+    #[inline]
+    pub fn outcome(&self, outcome: Outcome) -> &Counter {
+        &self.outcomes[outcome as usize]
+    }
+
+    pub fn incident(&self, incident: Incident) -> &Counter {
+        &self.incidents[incident as usize]
+    }
+
+    pub fn outcomes(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        Outcome::iter().map(|outcome| (outcome.into(), self.outcome(outcome).get()))
+    }
+
+    pub fn incidents(&self) -> impl Iterator<Item = (&'static str, u64)> {
+        Incident::iter().map(|incident| (incident.into(), self.incident(incident).get()))
+    }
+}

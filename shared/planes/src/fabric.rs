@@ -1,0 +1,148 @@
+//! All the lanes of one node, and what happens when each is full.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use iacp_proto::Key;
+use iacp_proto::record::Record;
+use iacp_proto::wire::{Path, Reply};
+
+use crate::{
+    Counters, Datagram, Doorbell, HandshakeJob, Lane, Requester, StoreJob, ToWorker, Upkeep,
+    Verified,
+};
+
+/// Each worker has lanes of its own, so no two workers write to one cache line.
+#[derive(Debug)]
+pub struct WorkerLanes {
+    /// To verify. Full: the caller hears "busy".
+    pub handshakes: Lane<HandshakeJob>,
+    /// To verify. Full: the caller hears "busy".
+    pub stores: Lane<StoreJob>,
+    /// To control. Full: dropped, and the sender tries again.
+    pub upkeep: Lane<Upkeep>,
+    /// To control. Full: the caller hears "busy".
+    pub repairs: Lane<Key>,
+    /// From verify and control. Full: dropped, and the caller tries again.
+    pub replies: Lane<ToWorker>,
+    /// Control's own requests. Full: dropped, and control tries again.
+    pub requests: Lane<(Path, Vec<u8>)>,
+    /// Ticketed datagrams that landed on another worker. Full: dropped.
+    pub handed_over: Lane<Datagram>,
+    pub bell: Doorbell,
+    pub counters: Counters,
+}
+
+#[derive(Debug)]
+pub struct Fabric {
+    pub workers: Vec<WorkerLanes>,
+    /// Verify to control. Full: the caller hears "busy".
+    pub verified: Lane<Verified>,
+    /// Control to verify: other replicas' records. Control asks for no more than will fit.
+    pub copies: Lane<Record>,
+    /// Verify to control. Full: dropped, and the next repair fetches it again.
+    pub verified_copies: Lane<Verified>,
+    pub verify_bells: Vec<Doorbell>,
+    pub control_bell: Doorbell,
+    is_stopping: AtomicBool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct LaneReport {
+    pub name: String,
+    pub depth: usize,
+    pub capacity: usize,
+    pub refused: u64,
+}
+
+impl Fabric {
+    /// A ticket id names its worker in one byte.
+    pub const MAX_WORKERS: usize = 256;
+
+    pub fn new(workers: usize, verifiers: usize) -> Self {
+        assert!((1..=Self::MAX_WORKERS).contains(&workers) && verifiers > 0);
+        let worker = |_| WorkerLanes {
+            handshakes: Lane::new(512),
+            stores: Lane::new(2048),
+            upkeep: Lane::new(1024),
+            repairs: Lane::new(1024),
+            replies: Lane::new(8192),
+            requests: Lane::new(4096),
+            handed_over: Lane::new(256),
+            bell: Doorbell::default(),
+            counters: Counters::default(),
+        };
+        Self {
+            workers: (0..workers).map(worker).collect(),
+            verified: Lane::new(8192),
+            copies: Lane::new(8192),
+            verified_copies: Lane::new(8192),
+            verify_bells: (0..verifiers).map(|_| Doorbell::default()).collect(),
+            control_bell: Doorbell::default(),
+            is_stopping: AtomicBool::new(false),
+        }
+    }
+
+    /// Queues a reply. Follow a batch of them with [`Fabric::ring_workers`].
+    pub fn reply(&self, to: Requester, reply: Reply<Vec<u8>>) {
+        self.workers[usize::from(to.worker)].replies.push(ToWorker::Reply(to, reply));
+    }
+
+    pub fn ring_workers(&self) {
+        for worker in self.workers.iter().filter(|worker| worker.has_input()) {
+            worker.bell.ring();
+        }
+    }
+
+    /// Wakes one verify thread. Those that are awake come round to every lane anyway.
+    pub fn ring_verifier(&self) {
+        self.verify_bells.iter().any(Doorbell::ring);
+    }
+
+    /// Tells every thread to finish.
+    pub fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        let workers = self.workers.iter().map(|worker| &worker.bell);
+        for bell in workers.chain(&self.verify_bells).chain([&self.control_bell]) {
+            bell.ring();
+        }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    pub fn report(&self) -> Vec<LaneReport> {
+        fn of<T>(name: String, lane: &Lane<T>) -> LaneReport {
+            LaneReport {
+                name,
+                depth: lane.len(),
+                capacity: lane.capacity(),
+                refused: lane.refused(),
+            }
+        }
+        let workers = self.workers.iter().enumerate().flat_map(|(i, lanes)| {
+            let name = |lane| format!("worker-{i}.{lane}");
+            [
+                of(name("handshakes"), &lanes.handshakes),
+                of(name("stores"), &lanes.stores),
+                of(name("upkeep"), &lanes.upkeep),
+                of(name("repairs"), &lanes.repairs),
+                of(name("replies"), &lanes.replies),
+                of(name("requests"), &lanes.requests),
+                of(name("handed_over"), &lanes.handed_over),
+            ]
+        });
+        let shared = [
+            of("verified".into(), &self.verified),
+            of("copies".into(), &self.copies),
+            of("verified_copies".into(), &self.verified_copies),
+        ];
+        workers.chain(shared).collect()
+    }
+}
+
+impl WorkerLanes {
+    pub fn has_input(&self) -> bool {
+        !(self.replies.is_empty() && self.requests.is_empty() && self.handed_over.is_empty())
+    }
+}

@@ -1,0 +1,52 @@
+//! A bounded lock-free queue that counts what it turns away.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crossbeam::queue::ArrayQueue;
+
+#[derive(Debug)]
+pub struct Lane<T> {
+    queue: ArrayQueue<T>,
+    refused: AtomicU64,
+}
+
+impl<T> Lane<T> {
+    pub fn new(capacity: usize) -> Self {
+        Self { queue: ArrayQueue::new(capacity), refused: AtomicU64::new(0) }
+    }
+
+    /// Never waits, and says whether there was room. The producer rings the consumer's doorbell,
+    /// once for each batch.
+    pub fn push(&self, item: T) -> bool {
+        let accepted = self.queue.push(item).is_ok();
+        if !accepted {
+            self.refused.fetch_add(1, Ordering::Relaxed);
+        }
+        accepted
+    }
+
+    pub fn pop(&self) -> Option<T> {
+        self.queue.pop()
+    }
+
+    /// At most `most` items, so that one busy lane cannot starve the others.
+    pub fn drain(&self, most: usize) -> impl Iterator<Item = T> {
+        std::iter::from_fn(|| self.queue.pop()).take(most)
+    }
+
+    pub fn len(&self) -> usize {
+        self.queue.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.queue.capacity()
+    }
+
+    pub fn refused(&self) -> u64 {
+        self.refused.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,74 @@
+//! What travels in the lanes. Whatever a worker produces lies inline, so that it never allocates.
+
+use arrayvec::ArrayVec;
+use iacp_proto::Key;
+use iacp_proto::record::Record;
+use iacp_proto::ticket::Granted;
+use iacp_proto::wire::{Contact, MAX_DATAGRAM_BYTES, Path, Reply, TicketId};
+
+/// Where to send a reply that cannot be given at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Requester {
+    pub worker: u8,
+    pub path: Path,
+    pub request_id: u64,
+    /// `None` for a handshake, whose address a token has proved.
+    pub ticket: Option<TicketId>,
+}
+
+#[derive(Debug)]
+pub struct Datagram {
+    pub path: Path,
+    pub bytes: ArrayVec<u8, MAX_DATAGRAM_BYTES>,
+}
+
+impl Datagram {
+    /// # Panics
+    /// If `bytes` are more than a datagram may be.
+    pub fn new(path: Path, bytes: &[u8]) -> Self {
+        Self { path, bytes: bytes.try_into().expect("the header check bounds the length") }
+    }
+}
+
+#[derive(Debug)]
+pub struct HandshakeJob {
+    pub requester: Requester,
+    pub message: ArrayVec<u8, 160>,
+}
+
+#[derive(Debug)]
+pub struct StoreJob {
+    pub requester: Requester,
+    pub needs_stamp: bool,
+    pub record: ArrayVec<u8, { Record::MAX_BYTES }>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Submitted(Requester),
+    /// Fetched from another replica.
+    Copied,
+}
+
+/// A record that has passed every check that needs no table.
+#[derive(Debug)]
+pub struct Verified {
+    pub key: Key,
+    pub record: Record,
+    pub origin: Origin,
+}
+
+/// From members only, so no client can fill its lane.
+#[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a box would make the worker allocate")]
+pub enum Upkeep {
+    /// Still sealed: control holds the keys of its own calls.
+    Reply(Datagram),
+    Hello(Contact),
+}
+
+#[derive(Debug)]
+pub enum ToWorker {
+    Reply(Requester, Reply<Vec<u8>>),
+    Grant(Requester, Box<Granted>),
+}
