@@ -1,1 +1,48 @@
 //! Publish and resolve agents in an iacp directory.
+//!
+//! A [`Client`] needs only the address of one node. It fetches the overlay's roster there, and from
+//! then on talks to each key's replicas directly, over tickets that it keeps. It checks every
+//! signature itself. Calls block, and no thread runs in the background.
+//!
+//! ```no_run
+//! use iacp_client::{Client, Config, Content, DEFAULT_TTL, Identity};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let mut client = Client::connect(Config::via("127.0.0.1:4700")?)?;
+//!
+//! let agent = Identity::generate();
+//! let content = Content::at("192.0.2.7:443".parse()?).with_endpoint("https://agent.example/a2a");
+//! let published = client.publish(&agent, &content, DEFAULT_TTL)?;
+//! println!("on disk at {} replicas", published.replicas);
+//!
+//! match client.resolve(agent.eid())?.record {
+//!     Some(record) => println!("{:?}", record.content().locator),
+//!     None => println!("absent or not to be trusted"),
+//! }
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! One call at a time costs a round trip each. [`Client::resolve_all`] and [`Client::publish_all`]
+//! keep hundreds in flight, and [`Client::begin_resolve`] lets a program do its own scheduling.
+#![forbid(unsafe_code)]
+
+mod client;
+mod config;
+mod error;
+mod io;
+mod journal;
+mod known_admins;
+mod publishing;
+mod state_file;
+
+pub use client::Client;
+pub use config::{Config, Via, ViaError};
+pub use error::Error;
+pub use iacp_proto::call::{
+    Completion, OperationId, Published, Resolution, Standing, Unavailable, WriteError,
+};
+pub use iacp_proto::record::{Content, Record};
+pub use iacp_proto::{Eid, Identity, Key, Network, Roster};
+pub use journal::Journal;
+pub use publishing::{DEFAULT_TTL, Publication, expiry_after};

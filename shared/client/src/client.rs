@@ -1,0 +1,264 @@
+//! Connecting, resolving, and keeping many operations in flight.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use iacp_proto::call::{
+    Bootstrap, BootstrapError, Caller, Completion, Directory, Entrance, OperationId, Published,
+    Resolution,
+};
+use iacp_proto::record::Record;
+use iacp_proto::routing::Lookup;
+use iacp_proto::wire::Contact;
+use iacp_proto::{Eid, Key, Now, Roster};
+
+use crate::io::Io;
+use crate::known_admins::KnownAdmins;
+use crate::{Config, Error, Via};
+
+/// A connection to one overlay. It is `Send`; give each thread its own.
+pub struct Client {
+    pub(crate) config: Config,
+    pub(crate) directory: Directory,
+    entrance: Contact,
+    io: Io,
+    /// Operations from `begin_*` that have not ended. Others that nobody awaits were abandoned.
+    begun_by_hand: HashSet<OperationId>,
+    /// Their ends, met while a blocking call waited for its own.
+    set_aside: VecDeque<(OperationId, Completion)>,
+}
+
+impl Client {
+    /// Fetches the roster from one of `config.via`, and checks who signed it.
+    pub fn connect(config: Config) -> Result<Self, Error> {
+        let ways_in = ways_in(&config)?;
+        let entrances: Vec<_> = ways_in.iter().map(|way| way.entrance).collect();
+        let caller = Caller::new(config.network.clone(), config.identity.clone(), &mut rand::rng());
+        let (mut io, mut bootstrap) =
+            (Io::new()?, Bootstrap::new(Now::read(), caller, &entrances, config.timeout));
+        io.drive(&mut bootstrap, None, Bootstrap::is_finished)?;
+        let known_admins = || KnownAdmins::new(config.state_dir.as_deref());
+        let (directory, entrance, node) = match bootstrap.finish() {
+            Err(error @ BootstrapError::Untrusted { .. }) if config.trust.is_none() => {
+                return Err(Error::AdminChanged(error, known_admins()?.0.path));
+            }
+            other => other?,
+        };
+        if let Some(way) =
+            ways_in.iter().find(|way| way.entrance == entrance && way.is_first_meeting)
+        {
+            known_admins()?.remember(way.via, &config.network, directory.roster().admin())?;
+        }
+        Ok(Self {
+            config,
+            directory,
+            entrance: node,
+            io,
+            begun_by_hand: HashSet::new(),
+            set_aside: VecDeque::new(),
+        })
+    }
+
+    pub fn roster(&self) -> &Arc<Roster> {
+        self.directory.roster()
+    }
+
+    /// The node of `config.via` that gave the roster.
+    pub fn entrance(&self) -> Contact {
+        self.entrance
+    }
+
+    /// The strength of the stamps that this client puts on records. Zero for a listed publisher.
+    pub fn work_bits(&self) -> u8 {
+        self.directory.work_bits()
+    }
+
+    /// Asks the agent's replicas, and returns as soon as enough have answered.
+    ///
+    /// An agent that is absent is an `Ok` without a record. Too few answers is an error.
+    pub fn resolve(&mut self, eid: Eid) -> Result<Resolution, Error> {
+        self.resolve_all([eid]).next().expect("one in, one out")
+    }
+
+    /// [`Client::resolve`] for each, pipelined. Results come in the order of `eids`.
+    ///
+    /// ```no_run
+    /// # fn main() -> Result<(), iacp_client::Error> {
+    /// # let mut client = iacp_client::Client::connect(Default::default())?;
+    /// # let fleet: Vec<iacp_client::Eid> = Vec::new();
+    /// for resolution in client.resolve_all(fleet) {
+    ///     let resolution = resolution?;
+    ///     println!("{} is {}", resolution.eid, resolution.standing);
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn resolve_all(
+        &mut self,
+        eids: impl IntoIterator<Item = Eid>,
+    ) -> impl Iterator<Item = Result<Resolution, Error>> {
+        self.pipeline(eids, |client, eid| Ok(client.directory.resolve(Now::read(), eid))).map(
+            |completion| match completion? {
+                Completion::Resolved(result) => Ok(result?),
+                other => unreachable!("a resolve ended in {other:?}"),
+            },
+        )
+    }
+
+    /// Stamps the records that need it, and then submits them all. Results come in order.
+    pub(crate) fn store_each(
+        &mut self,
+        records: impl IntoIterator<Item = Result<Record, Error>>,
+    ) -> Vec<Result<Published, Error>> {
+        // Stamps take long, so none is made while requests wait on their timers.
+        let stamp =
+            |record: Record| record.stamped(&self.config.network, self.directory.work_bits());
+        let stamped: Vec<_> = records.into_iter().map(|record| record.map(stamp)).collect();
+        let ends = self
+            .pipeline(stamped, |client, record| Ok(client.directory.store(Now::read(), record?)));
+        ends.map(|completion| match completion? {
+            Completion::Stored(result) => Ok(result?),
+            other => unreachable!("a store ended in {other:?}"),
+        })
+        .collect()
+    }
+
+    /// Runs an iterative lookup for the nodes closest to `target`.
+    pub fn find_nodes(&mut self, target: Key) -> Result<Lookup, Error> {
+        match self
+            .pipeline([target], |client, target| Ok(client.directory.find_nodes(target)))
+            .next()
+        {
+            Some(Ok(Completion::Found(lookup))) => Ok(lookup),
+            Some(Err(error)) => Err(error),
+            other => unreachable!("a lookup ended in {other:?}"),
+        }
+    }
+
+    /// Starts a resolve, whose end comes from [`Client::next_completion`].
+    pub fn begin_resolve(&mut self, eid: Eid) -> OperationId {
+        let id = self.directory.resolve(Now::read(), eid);
+        self.begun_by_hand.insert(id);
+        id
+    }
+
+    /// Starts to submit `record` exactly as it is.
+    pub fn begin_store(&mut self, record: Record) -> OperationId {
+        let id = self.directory.store(Now::read(), record);
+        self.begun_by_hand.insert(id);
+        id
+    }
+
+    /// Sends what has been begun, and waits up to `timeout` for any operation to end.
+    pub fn next_completion(
+        &mut self,
+        timeout: Duration,
+    ) -> Result<Option<(OperationId, Completion)>, Error> {
+        let until = Now::read().uptime.saturating_add(timeout);
+        while self.set_aside.is_empty()
+            && let Some((id, completion)) = self.await_completion(Some(until))?
+        {
+            self.put_aside(id, completion);
+        }
+        Ok(self.set_aside.pop_front())
+    }
+
+    /// Gives slow replicas up to `patience` to answer, so that stale ones are repaired. Only a
+    /// program that is about to exit needs this.
+    pub fn settle(&mut self, patience: Duration) -> Result<(), Error> {
+        self.io.drive(
+            &mut self.directory,
+            Some(Now::read().uptime + patience),
+            Directory::is_settled,
+        )?;
+        Ok(())
+    }
+
+    fn await_completion(
+        &mut self,
+        until: Option<Duration>,
+    ) -> Result<Option<(OperationId, Completion)>, Error> {
+        if !self.directory.has_completions() {
+            self.io.drive(&mut self.directory, until, Directory::has_completions)?;
+        }
+        Ok(self.directory.poll())
+    }
+
+    /// Begins an operation for each input, a window at a time, and gives their ends in order.
+    fn pipeline<I>(
+        &mut self,
+        inputs: impl IntoIterator<Item = I>,
+        mut begin: impl FnMut(&mut Self, I) -> Result<OperationId, Error>,
+    ) -> impl Iterator<Item = Result<Completion, Error>> {
+        let mut inputs = inputs.into_iter().fuse();
+        let mut order = VecDeque::new();
+        let mut ends = HashMap::new();
+        std::iter::from_fn(move || {
+            for input in inputs.by_ref().take(self.config.window.max(1) - order.len()) {
+                let begun = begin(self, input);
+                ends.extend(begun.iter().map(|&id| (id, None)));
+                order.push_back(begun);
+            }
+            Some(order.pop_front()?.and_then(|wanted| self.await_own(wanted, &mut ends)))
+        })
+    }
+
+    fn await_own(
+        &mut self,
+        wanted: OperationId,
+        ends: &mut HashMap<OperationId, Option<Completion>>,
+    ) -> Result<Completion, Error> {
+        loop {
+            if let Some(completion) = ends.get_mut(&wanted).and_then(Option::take) {
+                ends.remove(&wanted);
+                return Ok(completion);
+            }
+            let Some((id, completion)) = self.await_completion(None)? else { continue };
+            match ends.get_mut(&id) {
+                Some(end) => *end = Some(completion),
+                None => self.put_aside(id, completion),
+            }
+        }
+    }
+
+    fn put_aside(&mut self, id: OperationId, completion: Completion) {
+        if self.begun_by_hand.remove(&id) {
+            self.set_aside.push_back((id, completion));
+        }
+    }
+}
+
+struct WayIn<'a> {
+    via: &'a Via,
+    entrance: Entrance,
+    is_first_meeting: bool,
+}
+
+/// Every address of every node in `via`, with the admin that it must show.
+fn ways_in(config: &Config) -> Result<Vec<WayIn<'_>>, Error> {
+    let (mut ways, mut failure) = (Vec::new(), Error::NoVia);
+    for via in &config.via {
+        let addresses = via.addresses().unwrap_or_else(|error| {
+            failure = Error::Unresolvable(via.host_and_port.clone(), Arc::new(error));
+            Vec::new()
+        });
+        for address in addresses {
+            let remembers = config.trust.is_none() && !address.ip().is_loopback();
+            let known = || KnownAdmins::new(config.state_dir.as_deref())?.get(via, &config.network);
+            let admin = if remembers { known()? } else { config.trust };
+            ways.push(WayIn {
+                via,
+                entrance: Entrance { address, eid: via.eid, admin },
+                is_first_meeting: remembers && admin.is_none(),
+            });
+        }
+    }
+    // A node that was never met must not outvote what is known about the others.
+    if let Some(known) = ways.iter().find_map(|way| way.entrance.admin) {
+        ways.iter_mut()
+            .filter(|way| way.is_first_meeting)
+            .for_each(|way| way.entrance.admin = Some(known));
+    }
+    if ways.is_empty() { Err(failure) } else { Ok(ways) }
+}
