@@ -1,0 +1,342 @@
+//! A datagram's way through a worker, cheapest check first: header, network, ticket, replay
+//! window, address, tag. What passes is a request for the [`Service`].
+//!
+//! Nothing here allocates, locks, logs or does public-key work.
+
+mod service;
+mod tickets;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use iacp_planes::{
+    Datagram, Fabric, Incident, Outcome, Requester, Tables, ToWorker, Upkeep, WorkerLanes,
+};
+use iacp_proto::call::RequestIds;
+use iacp_proto::ticket::TokenIssuer;
+use iacp_proto::wire::{
+    Envelope, Header, HeaderError, MAX_DATAGRAM_BYTES, MAX_MESSAGE_BYTES, MessageType, Outbox,
+    Path, Reason, Reassembled, Reassembler, Reply, Sealing, Token,
+};
+use iacp_proto::{Eid, Network, Now};
+use rand::rngs::StdRng;
+
+use self::service::{Asker, Response, Service};
+use self::tickets::{TicketTable, owner_of};
+use crate::DataplaneConfig;
+
+const REASSEMBLY_SLOTS: usize = 64;
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+/// The most items taken from one lane between two batches of packets.
+const LANE_BATCH: usize = 1024;
+
+/// What all workers of a node have in common, and what stays the same while it runs.
+#[derive(Clone)]
+pub struct NodeFacts {
+    pub network: Network,
+    pub eid: Eid,
+    pub generation: u64,
+    /// Contacts in a reply to FIND_NODE.
+    pub k: usize,
+    pub work_bits: u8,
+    pub tokens: TokenIssuer,
+    /// Recognises the replies to control's own requests.
+    pub request_ids: RequestIds,
+    pub fabric: Arc<Fabric>,
+    pub tables: Arc<Tables>,
+}
+
+pub struct Pipeline {
+    service: Service,
+    network: [u8; 4],
+    tickets: TicketTable,
+    parts: Reassembler,
+    /// The body of the reply that is being made.
+    body: Vec<u8>,
+    next_sweep: Duration,
+    has_handed_over: bool,
+}
+
+impl Pipeline {
+    pub fn new(index: u8, node: NodeFacts, config: &DataplaneConfig, rng: StdRng) -> Self {
+        Self {
+            network: node.network.tag(),
+            service: Service::new(index, node, config),
+            tickets: TicketTable::new(index, config.tickets, rng),
+            parts: Reassembler::preallocated(REASSEMBLY_SLOTS),
+            body: Vec::with_capacity(MAX_MESSAGE_BYTES),
+            next_sweep: Duration::ZERO,
+            has_handed_over: false,
+        }
+    }
+
+    pub fn index(&self) -> usize {
+        self.service.index.into()
+    }
+
+    pub fn fabric(&self) -> &Arc<Fabric> {
+        &self.service.node.fabric
+    }
+
+    pub fn lanes(&self) -> &WorkerLanes {
+        self.service.lanes()
+    }
+
+    /// Takes one datagram and adds at most one message to `outbox`, which must not be full.
+    #[inline]
+    pub fn receive(
+        &mut self,
+        now: Now,
+        path: Path,
+        datagram: &mut [u8],
+        outbox: &mut Outbox,
+    ) -> Outcome {
+        let outcome = self.classify(now, path, datagram, outbox);
+        self.lanes().counters.outcome(outcome).add(1);
+        outcome
+    }
+
+    /// Takes in what other threads have sent while `outbox` has room, and says how much that was.
+    pub fn serve_lanes(&mut self, now: Now, outbox: &mut Outbox) -> usize {
+        let mut served = 0;
+        while served < LANE_BATCH && !outbox.is_full() {
+            if let Some((path, datagram)) = self.lanes().requests.pop() {
+                outbox.push(path, &datagram);
+            } else if let Some(message) = self.lanes().replies.pop() {
+                self.deliver(now, message, outbox);
+            } else if let Some(mut datagram) = self.lanes().handed_over.pop() {
+                self.receive(now, datagram.path, &mut datagram.bytes, outbox);
+            } else {
+                break;
+            }
+            served += 1;
+        }
+        served
+    }
+
+    /// Wakes the threads that have been given work.
+    pub fn end_batch(&mut self, now: Now) {
+        self.service.ring_bells();
+        if std::mem::take(&mut self.has_handed_over) {
+            self.fabric().ring_workers();
+        }
+        if self.next_sweep <= now.uptime {
+            self.next_sweep = now.uptime + SWEEP_INTERVAL;
+            self.tickets.sweep(now.uptime);
+        }
+    }
+
+    fn classify(
+        &mut self,
+        now: Now,
+        path: Path,
+        datagram: &mut [u8],
+        outbox: &mut Outbox,
+    ) -> Outcome {
+        let header = match Header::parse(datagram) {
+            Ok(header) if path.peer.port() != 0 => header,
+            Ok(_) | Err(HeaderError::Malformed) => return Outcome::Malformed,
+            Err(HeaderError::UnknownVersion) => return Outcome::UnknownVersion,
+            Err(HeaderError::UnknownType) => return Outcome::UnknownType,
+        };
+        // A reply is never answered, so two nodes cannot be made to bounce errors for ever.
+        if !header.message_type.is_request() {
+            return self.forward_reply(path, &header, datagram);
+        }
+        let envelope = Envelope {
+            path,
+            network: header.network,
+            request_id: header.request_id,
+            token: Token::NONE,
+        };
+        if header.network != self.network {
+            refuse(&envelope, Reason::WrongNetwork, datagram.len(), outbox);
+            return Outcome::WrongNetwork;
+        }
+        match header.sealing {
+            None => self.open_request(now, envelope, &header, datagram, outbox),
+            Some(sealing) if owner_of(sealing.ticket) == self.index() => {
+                self.sealed_request(now, envelope, &header, sealing, datagram, outbox)
+            }
+            // The owner alone holds the replay window. The kernel keeps a peer on one worker, so
+            // this happens only after its address has changed.
+            Some(sealing) => match self.service.node.fabric.workers.get(owner_of(sealing.ticket)) {
+                Some(owner) => {
+                    self.has_handed_over = true;
+                    queued(
+                        owner.handed_over.push(Datagram::new(path, datagram)),
+                        Outcome::HandedOver,
+                    )
+                }
+                None => {
+                    refuse(&envelope, Reason::UnknownTicket, datagram.len(), outbox);
+                    Outcome::UnknownTicket
+                }
+            },
+        }
+    }
+
+    fn forward_reply(&mut self, path: Path, header: &Header, datagram: &[u8]) -> Outcome {
+        if !self.service.node.request_ids.was_sent_to(path.peer, header.request_id) {
+            return Outcome::Unsolicited;
+        }
+        queued(
+            self.service.send_upkeep(Upkeep::Reply(Datagram::new(path, datagram))),
+            Outcome::Reply,
+        )
+    }
+
+    fn open_request(
+        &mut self,
+        now: Now,
+        mut envelope: Envelope,
+        header: &Header,
+        datagram: &[u8],
+        outbox: &mut Outbox,
+    ) -> Outcome {
+        let is_proven;
+        (envelope.token, is_proven) =
+            self.service.node.tokens.check(now.uptime, envelope.path.peer, header.token);
+        let allowance = if is_proven { MAX_DATAGRAM_BYTES } else { datagram.len() };
+        let asker = Asker { envelope: &envelope, ticket: None, holder: None, is_proven };
+        let Response { outcome, reply } = self.service.serve(
+            now,
+            &asker,
+            header.message_type,
+            &datagram[Header::OPEN_BYTES..],
+            &mut self.body,
+        );
+        match reply {
+            Some(reply)
+                if !outbox.push_open(&envelope, reply, allowance, |out| {
+                    out.extend_from_slice(&self.body)
+                }) =>
+            {
+                let (reason, outcome) = if Header::OPEN_BYTES + self.body.len() > MAX_DATAGRAM_BYTES
+                {
+                    (Reason::TicketRequired, Outcome::TicketRequired)
+                } else {
+                    (Reason::TokenRequired, Outcome::Unproven)
+                };
+                refuse(&envelope, reason, allowance, outbox);
+                outcome
+            }
+            _ => outcome,
+        }
+    }
+
+    fn sealed_request(
+        &mut self,
+        now: Now,
+        mut envelope: Envelope,
+        header: &Header,
+        sealing: Sealing,
+        datagram: &mut [u8],
+        outbox: &mut Outbox,
+    ) -> Outcome {
+        let Some(session) = self.tickets.get(now.uptime, sealing.ticket) else {
+            refuse(&envelope, Reason::UnknownTicket, datagram.len(), outbox);
+            return Outcome::UnknownTicket;
+        };
+        if !session.window.is_fresh(sealing.counter) {
+            return Outcome::Replayed;
+        }
+        // A ticket proves who is asking, not where: its holder could forge a victim's address.
+        let peer = envelope.path.peer;
+        if session.proven != peer {
+            let is_proven;
+            (envelope.token, is_proven) =
+                self.service.node.tokens.check(now.uptime, peer, header.token);
+            if !is_proven {
+                refuse(&envelope, Reason::TokenRequired, datagram.len(), outbox);
+                return Outcome::Unproven;
+            }
+        }
+        let Some(part) = session.ticket.open(sealing.counter, datagram) else {
+            return Outcome::Forged;
+        };
+        session.window.mark(sealing.counter);
+        (session.proven, session.was_used) = (peer, true);
+        let request = match self.parts.add(now.uptime, header, part) {
+            Reassembled::Whole(request) => request,
+            Reassembled::Incomplete => return Outcome::Part,
+            Reassembled::TooLong => return Outcome::Malformed,
+        };
+        let asker = Asker {
+            envelope: &envelope,
+            ticket: Some(sealing.ticket),
+            holder: session.holder.as_ref(),
+            is_proven: true,
+        };
+        let Response { outcome, reply } =
+            self.service.serve(now, &asker, header.message_type, request, &mut self.body);
+        if let Some(reply) = reply {
+            outbox.push_sealed(&envelope, reply, &mut session.ticket, &self.body);
+        }
+        outcome
+    }
+
+    fn deliver(&mut self, now: Now, message: ToWorker, outbox: &mut Outbox) {
+        match message {
+            ToWorker::Reply(to, reply) => self.reply_late(now, &to, &reply, outbox),
+            ToWorker::Grant(to, granted) => {
+                self.lanes()
+                    .counters
+                    .incident(Incident::TicketEvicted)
+                    .add(self.tickets.is_full().into());
+                let id = self.tickets.insert(
+                    granted.keys,
+                    granted.holder,
+                    to.path.peer,
+                    now.uptime + granted.lifetime,
+                );
+                self.reply_late(now, &to, &Reply::Ticket { id, noise: granted.noise }, outbox);
+            }
+        }
+    }
+
+    /// Only requests from a proven address are ever queued, so these need no allowance.
+    fn reply_late(
+        &mut self,
+        now: Now,
+        to: &Requester,
+        reply: &Reply<Vec<u8>>,
+        outbox: &mut Outbox,
+    ) {
+        let envelope = Envelope {
+            path: to.path,
+            network: self.network,
+            request_id: to.request_id,
+            token: Token::NONE,
+        };
+        match to.ticket.map(|id| self.tickets.get(now.uptime, id)) {
+            None => {
+                _ = outbox.push_open(&envelope, reply.message_type(), MAX_DATAGRAM_BYTES, |out| {
+                    reply.write(out)
+                })
+            }
+            Some(Some(session)) => {
+                self.body.clear();
+                reply.write(&mut self.body);
+                outbox.push_sealed(
+                    &envelope,
+                    reply.message_type(),
+                    &mut session.ticket,
+                    &self.body,
+                );
+            }
+            Some(None) => self.lanes().counters.incident(Incident::ReplyOrphaned).add(1),
+        }
+    }
+}
+
+/// An open ERROR, or nothing if even that is more than `allowance`.
+fn refuse(envelope: &Envelope, reason: Reason, allowance: usize, outbox: &mut Outbox) {
+    outbox.push_open(envelope, MessageType::Error, allowance, |out| {
+        Reply::<&[u8]>::from(reason).write(out)
+    });
+}
+
+fn queued(accepted: bool, outcome: Outcome) -> Outcome {
+    if accepted { outcome } else { Outcome::QueueFull }
+}

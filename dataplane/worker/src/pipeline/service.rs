@@ -1,0 +1,232 @@
+//! Answers a request from the published tables, or passes it to the thread that can.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::{ArcSwap, Cache};
+use iacp_planes::{HandshakeJob, Outcome, Requester, StoreJob, Upkeep, View, WorkerLanes};
+use iacp_proto::wire::{
+    Contact, Envelope, Items, Kind, MessageType, Pong, ROSTER_CHUNK_BYTES, Reason, Reply, Request,
+    TicketId,
+};
+use iacp_proto::{Eid, Key, Now};
+
+use super::NodeFacts;
+use crate::DataplaneConfig;
+
+/// What is known about the sender of a request.
+pub struct Asker<'a> {
+    pub envelope: &'a Envelope,
+    pub ticket: Option<TicketId>,
+    pub holder: Option<&'a Eid>,
+    pub is_proven: bool,
+}
+
+pub struct Response {
+    pub outcome: Outcome,
+    /// The type of the reply whose body has been written. `None` if it will come later.
+    pub reply: Option<MessageType>,
+}
+
+pub struct Service {
+    pub index: u8,
+    pub node: NodeFacts,
+    view: Cache<Arc<ArcSwap<View>>, Arc<View>>,
+    control_stall: Duration,
+    has_work_for_verify: bool,
+    has_work_for_control: bool,
+}
+
+impl Service {
+    pub fn new(index: u8, node: NodeFacts, config: &DataplaneConfig) -> Self {
+        let (view, control_stall) = (node.tables.view_reader(), config.control_stall);
+        // A thread's first read may allocate its reclamation slot; better now than on a packet.
+        node.tables.records.read(&Key::default(), |_| ());
+        Self {
+            index,
+            node,
+            view,
+            control_stall,
+            has_work_for_verify: false,
+            has_work_for_control: false,
+        }
+    }
+
+    #[inline]
+    pub fn lanes(&self) -> &WorkerLanes {
+        &self.node.fabric.workers[usize::from(self.index)]
+    }
+
+    pub fn send_upkeep(&mut self, upkeep: Upkeep) -> bool {
+        self.has_work_for_control = true;
+        self.lanes().upkeep.push(upkeep)
+    }
+
+    pub fn ring_bells(&mut self) {
+        if std::mem::take(&mut self.has_work_for_verify) {
+            self.node.fabric.ring_verifier();
+        }
+        if std::mem::take(&mut self.has_work_for_control) {
+            self.node.fabric.control_bell.ring();
+        }
+    }
+
+    #[inline]
+    pub fn serve(
+        &mut self,
+        now: Now,
+        asker: &Asker<'_>,
+        message_type: MessageType,
+        request: &[u8],
+        body: &mut Vec<u8>,
+    ) -> Response {
+        body.clear();
+        let Ok(request) = Request::<&[u8]>::parse(message_type, request) else {
+            return refuse(Outcome::Malformed, Reason::Malformed, body);
+        };
+        match request {
+            Request::Ping => self.pong(Outcome::Ping, asker, body),
+            Request::FindNode(target) => self.nodes(Outcome::FindNode, target, body),
+            Request::FindValue(Kind::Locator, key) => self.value(now, key, body),
+            Request::Handshake(message) => self.handshake(asker, message, body),
+            _ if asker.ticket.is_none() => {
+                refuse(Outcome::TicketRequired, Reason::TicketRequired, body)
+            }
+            Request::Store(Kind::Locator, record) => self.store(now, asker, record, body),
+            Request::GetRoster { offset } => self.roster(offset as usize, body),
+            Request::Repair(Kind::Locator, key) => self.repair(key, body),
+            Request::Hello(contact) => self.hello(asker, contact, body),
+        }
+    }
+
+    fn pong(&mut self, outcome: Outcome, asker: &Asker<'_>, body: &mut Vec<u8>) -> Response {
+        let NodeFacts { eid, generation, work_bits, .. } = self.node;
+        let (roster_version, observed) =
+            (self.view.load().roster.version(), asker.envelope.path.peer);
+        answer(
+            outcome,
+            &Reply::Pong(Pong { eid, generation, roster_version, work_bits, observed }),
+            body,
+        )
+    }
+
+    fn nodes(&mut self, outcome: Outcome, target: Key, body: &mut Vec<u8>) -> Response {
+        self.view.load().contacts.write_closest(target, self.node.k, body);
+        Response { outcome, reply: Some(MessageType::Nodes) }
+    }
+
+    fn value(&mut self, now: Now, key: Key, body: &mut Vec<u8>) -> Response {
+        if self.is_control_stalled(now) {
+            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+        }
+        let roster = &self.view.load().roster;
+        // Only a replica may say what a key holds, or that it holds nothing.
+        if !roster.is_replica(&self.node.eid, &key) {
+            return self.nodes(Outcome::FindValue, key, body);
+        }
+        let roster_version = roster.version();
+        let mut value = |items: &[u8]| {
+            answer(Outcome::FindValue, &Reply::Value { roster_version, items }, body)
+        };
+        match self.node.tables.records.read(&key, |held| value(held.items)) {
+            Some(response) => response,
+            None => value(Items::EMPTY.as_bytes()),
+        }
+    }
+
+    fn roster(&mut self, offset: usize, body: &mut Vec<u8>) -> Response {
+        let roster = &self.view.load().roster;
+        let rest = roster.as_bytes().get(offset..).unwrap_or_default();
+        let chunk = &rest[..rest.len().min(ROSTER_CHUNK_BYTES)];
+        let (version, total_bytes) = (roster.version(), roster.as_bytes().len() as u32);
+        answer(Outcome::GetRoster, &Reply::Roster { version, total_bytes, chunk }, body)
+    }
+
+    fn handshake(&mut self, asker: &Asker<'_>, message: &[u8], body: &mut Vec<u8>) -> Response {
+        let (None, Ok(message)) = (asker.ticket, message.try_into()) else {
+            return refuse(Outcome::Malformed, Reason::Malformed, body);
+        };
+        if !asker.is_proven {
+            return refuse(Outcome::Unproven, Reason::TokenRequired, body);
+        }
+        self.has_work_for_verify = true;
+        let job = HandshakeJob { requester: self.requester(asker), message };
+        later(self.lanes().handshakes.push(job), Outcome::Handshake, body)
+    }
+
+    fn store(
+        &mut self,
+        now: Now,
+        asker: &Asker<'_>,
+        record: &[u8],
+        body: &mut Vec<u8>,
+    ) -> Response {
+        let Ok(record) = record.try_into() else {
+            return refuse(Outcome::Malformed, Reason::Malformed, body);
+        };
+        let roster = &self.view.load().roster;
+        let needs_stamp = roster.publishers().is_empty();
+        if !needs_stamp && !roster.lists_publisher(asker.holder) {
+            return refuse(Outcome::Forbidden, Reason::NotPublisher, body);
+        }
+        if self.is_control_stalled(now) {
+            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+        }
+        self.has_work_for_verify = true;
+        let job = StoreJob { requester: self.requester(asker), needs_stamp, record };
+        later(self.lanes().stores.push(job), Outcome::Store, body)
+    }
+
+    fn repair(&mut self, key: Key, body: &mut Vec<u8>) -> Response {
+        if !self.view.load().roster.is_replica(&self.node.eid, &key) {
+            return refuse(Outcome::Forbidden, Reason::NotReplica, body);
+        }
+        self.has_work_for_control = true;
+        if !self.lanes().repairs.push(key) {
+            return refuse(Outcome::QueueFull, Reason::Busy, body);
+        }
+        answer(Outcome::Repair, &Reply::Accepted, body)
+    }
+
+    fn hello(&mut self, asker: &Asker<'_>, mut contact: Contact, body: &mut Vec<u8>) -> Response {
+        if asker.holder != Some(&contact.eid)
+            || self.view.load().roster.member(&contact.eid).is_none()
+        {
+            return refuse(Outcome::Forbidden, Reason::NotMember, body);
+        }
+        if contact.address.ip().is_unspecified() {
+            contact.address.set_ip(asker.envelope.path.peer.ip());
+        }
+        if !self.send_upkeep(Upkeep::Hello(contact)) {
+            return refuse(Outcome::QueueFull, Reason::Busy, body);
+        }
+        self.pong(Outcome::Hello, asker, body)
+    }
+
+    fn is_control_stalled(&self, now: Now) -> bool {
+        self.node.tables.since_heartbeat(now.uptime) > self.control_stall
+    }
+
+    fn requester(&self, asker: &Asker<'_>) -> Requester {
+        let Envelope { path, request_id, .. } = *asker.envelope;
+        Requester { worker: self.index, path, request_id, ticket: asker.ticket }
+    }
+}
+
+#[inline]
+fn answer(outcome: Outcome, reply: &Reply<&[u8]>, body: &mut Vec<u8>) -> Response {
+    reply.write(body);
+    Response { outcome, reply: Some(reply.message_type()) }
+}
+
+fn refuse(outcome: Outcome, reason: Reason, body: &mut Vec<u8>) -> Response {
+    answer(outcome, &reason.into(), body)
+}
+
+fn later(accepted: bool, outcome: Outcome, body: &mut Vec<u8>) -> Response {
+    if accepted {
+        Response { outcome, reply: None }
+    } else {
+        refuse(Outcome::QueueFull, Reason::Busy, body)
+    }
+}

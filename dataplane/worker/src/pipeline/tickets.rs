@@ -1,0 +1,106 @@
+//! The tickets that one worker owns. An id names its worker and slot, so finding one is an index.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use iacp_proto::Eid;
+use iacp_proto::ticket::{ReplayWindow, Ticket, TicketKeys};
+use iacp_proto::wire::TicketId;
+use rand::Rng;
+use rand::rngs::StdRng;
+
+/// Slots that one sweep looks at.
+const SWEEP_SLOTS: usize = 1024;
+
+pub fn owner_of(id: TicketId) -> usize {
+    (id.0 >> 56) as usize
+}
+
+fn slot_of(id: TicketId) -> usize {
+    (id.0 >> 32) as usize & 0x00ff_ffff
+}
+
+#[derive(Debug)]
+pub struct Session {
+    pub ticket: Ticket,
+    pub window: ReplayWindow,
+    pub holder: Option<Eid>,
+    /// The last address that a token proved for this ticket.
+    pub proven: SocketAddr,
+    /// Since the eviction hand last passed.
+    pub was_used: bool,
+    expires_at: Duration,
+}
+
+pub struct TicketTable {
+    worker: u8,
+    limit: usize,
+    slots: Vec<Option<Session>>,
+    free: Vec<u32>,
+    eviction_hand: usize,
+    sweep_hand: usize,
+    rng: StdRng,
+}
+
+impl TicketTable {
+    /// Reserves address space for `limit` tickets; memory follows the most ever held.
+    pub fn new(worker: u8, limit: usize, rng: StdRng) -> Self {
+        let (slots, free) = (Vec::with_capacity(limit), Vec::with_capacity(limit));
+        Self { worker, limit, slots, free, eviction_hand: 0, sweep_hand: 0, rng }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.free.is_empty() && self.slots.len() == self.limit
+    }
+
+    #[inline]
+    pub fn get(&mut self, now: Duration, id: TicketId) -> Option<&mut Session> {
+        let session = self.slots.get_mut(slot_of(id))?.as_mut()?;
+        (session.ticket.id() == id && now < session.expires_at).then_some(session)
+    }
+
+    pub fn insert(
+        &mut self,
+        keys: TicketKeys,
+        holder: Option<Eid>,
+        proven: SocketAddr,
+        expires_at: Duration,
+    ) -> TicketId {
+        let slot = self.vacancy();
+        let id = TicketId(
+            u64::from(self.worker) << 56 | (slot as u64) << 32 | u64::from(self.rng.next_u32()),
+        );
+        let (ticket, window) = (Ticket::new(id, keys), ReplayWindow::default());
+        self.slots[slot] =
+            Some(Session { ticket, window, holder, proven, was_used: false, expires_at });
+        id
+    }
+
+    /// In a full table a ticket in use gets a second chance, so a flood of handshakes displaces its own.
+    fn vacancy(&mut self) -> usize {
+        if let Some(slot) = self.free.pop() {
+            return slot as usize;
+        }
+        if self.slots.len() < self.limit {
+            self.slots.push(None);
+            return self.slots.len() - 1;
+        }
+        loop {
+            self.eviction_hand = (self.eviction_hand + 1) % self.limit;
+            let session = self.slots[self.eviction_hand].as_mut();
+            if !session.is_some_and(|session| std::mem::take(&mut session.was_used)) {
+                return self.eviction_hand;
+            }
+        }
+    }
+
+    /// Erases some of the expired keys.
+    pub fn sweep(&mut self, now: Duration) {
+        for _ in 0..SWEEP_SLOTS.min(self.slots.len()) {
+            self.sweep_hand = (self.sweep_hand + 1) % self.slots.len();
+            if self.slots[self.sweep_hand].take_if(|session| session.expires_at <= now).is_some() {
+                self.free.push(self.sweep_hand as u32);
+            }
+        }
+    }
+}

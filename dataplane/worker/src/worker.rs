@@ -1,0 +1,58 @@
+//! The loop of one worker thread.
+
+use std::io;
+use std::time::Duration;
+
+use iacp_proto::Now;
+
+use crate::backend::Backend;
+use crate::{BackendChoice, BackendError, Listener, Pipeline};
+
+/// An idle worker wakes this often, to let expired tickets go.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+pub struct Worker {
+    backend: Box<dyn Backend>,
+    pipeline: Pipeline,
+    spin: Duration,
+}
+
+impl Worker {
+    /// Call on the thread that will run it, once that is pinned: a ring belongs to the thread that
+    /// made it, and memory comes from the NUMA node that first touches it.
+    pub fn new(
+        choice: &BackendChoice,
+        listeners: Vec<Listener>,
+        pipeline: Pipeline,
+        spin: Duration,
+    ) -> Result<Self, BackendError> {
+        let backend = choice.open(listeners, pipeline.lanes())?;
+        Ok(Self { backend, pipeline, spin })
+    }
+
+    /// Returns when the node stops, or when the kernel fails the back end for good.
+    pub fn run(mut self) -> io::Result<()> {
+        let fabric = self.pipeline.fabric().clone();
+        let lanes = &fabric.workers[self.pipeline.index()];
+        let mut last_busy = Duration::ZERO;
+        while !fabric.is_stopping() {
+            let now = Now::read();
+            let served = self.pipeline.serve_lanes(now, self.backend.outbox());
+            let received = self.backend.receive(now, &mut self.pipeline)?;
+            self.pipeline.end_batch(now);
+            if received + served > 0 {
+                last_busy = now.uptime;
+                self.backend.flush(&lanes.counters)?;
+            } else if now.uptime < last_busy + self.spin {
+                self.backend.wait(Duration::ZERO)?;
+            } else {
+                let has_work = || lanes.has_input() || fabric.is_stopping();
+                lanes
+                    .bell
+                    .sleep_unless(has_work, || self.backend.wait(LONGEST_SLEEP))
+                    .transpose()?;
+            }
+        }
+        Ok(())
+    }
+}
