@@ -1,0 +1,113 @@
+//! The loops of the verify, control and disk threads. Each returns when the node stops.
+
+use std::net::SocketAddr;
+use std::thread::park_timeout;
+use std::time::Duration;
+
+use iacp_planes::{Doorbell, Fabric, Lane};
+use iacp_proto::Now;
+
+use crate::{Commit, Control, Store, Verifier};
+
+/// Doorbells do the waking; this only bounds a sleep.
+const LONGEST_SLEEP: Duration = Duration::from_secs(5);
+/// After a failure the store is reopened, which is slow, so it is not tried for every write.
+const DISK_RETRY: Duration = Duration::from_secs(1);
+
+/// The lanes between control and the threads that may block.
+#[derive(Debug)]
+pub struct Backstage {
+    /// Never full: one commit is in flight at a time.
+    commits: Lane<Commit>,
+    results: Lane<(Commit, bool)>,
+    disk_bell: Doorbell,
+    /// Full: dropped, and sent again after the next resolution.
+    seeds: Lane<Vec<SocketAddr>>,
+}
+
+impl Default for Backstage {
+    fn default() -> Self {
+        Self {
+            commits: Lane::new(1),
+            results: Lane::new(1),
+            disk_bell: Doorbell::default(),
+            seeds: Lane::new(4),
+        }
+    }
+}
+
+impl Backstage {
+    pub fn send_seeds(&self, seeds: Vec<SocketAddr>, fabric: &Fabric) {
+        self.seeds.push(seeds);
+        fabric.control_bell.ring();
+    }
+}
+
+pub fn verify(index: usize, mut verifier: Verifier) {
+    let fabric = verifier.fabric().clone();
+    let bell = &fabric.verify_bells[index];
+    bell.wire_to_this_thread();
+    while !fabric.is_stopping() {
+        verifier.work(Now::read());
+        bell.sleep_unless(
+            || verifier.has_work() || fabric.is_stopping(),
+            || park_timeout(LONGEST_SLEEP),
+        );
+    }
+}
+
+pub fn control(mut control: Control, backstage: &Backstage) {
+    let fabric = control.fabric().clone();
+    fabric.control_bell.wire_to_this_thread();
+    while !fabric.is_stopping() {
+        let now = Now::read();
+        if let Some(seeds) = backstage.seeds.pop() {
+            control.set_seeds(now, seeds);
+        }
+        if let Some((commit, is_durable)) = backstage.results.pop() {
+            control.committed(commit, is_durable);
+        }
+        if let Some(commit) = control.step(now) {
+            backstage.commits.push(commit);
+            backstage.disk_bell.ring();
+        }
+        let has_mail = || !(backstage.results.is_empty() && backstage.seeds.is_empty());
+        let timeout = control.deadline().saturating_sub(now.uptime);
+        let has_work =
+            || timeout.is_zero() || control.has_work() || has_mail() || fabric.is_stopping();
+        fabric.control_bell.sleep_unless(has_work, || park_timeout(timeout));
+    }
+    backstage.disk_bell.ring();
+}
+
+pub fn disk(mut store: Store, backstage: &Backstage, fabric: &Fabric) {
+    backstage.disk_bell.wire_to_this_thread();
+    let mut failed_at = None;
+    while !fabric.is_stopping() {
+        if let Some(commit) = backstage.commits.pop() {
+            let is_durable = write(&mut store, &commit, &mut failed_at);
+            backstage.results.push((commit, is_durable));
+            fabric.control_bell.ring();
+        }
+        let has_work = || !backstage.commits.is_empty() || fabric.is_stopping();
+        backstage.disk_bell.sleep_unless(has_work, || park_timeout(LONGEST_SLEEP));
+    }
+}
+
+/// Logs only when the disk's health changes.
+fn write(store: &mut Store, commit: &Commit, failed_at: &mut Option<Duration>) -> bool {
+    if failed_at.is_some_and(|at| Now::read().uptime < at + DISK_RETRY) {
+        return false;
+    }
+    match (store.commit(commit), failed_at.take()) {
+        (Ok(()), None) => {}
+        (Ok(()), Some(_)) => tracing::info!("the store takes writes again"),
+        (Err(error), earlier) => {
+            if earlier.is_none() {
+                tracing::error!("writes are refused until the store works again: {error}");
+            }
+            *failed_at = Some(Now::read().uptime);
+        }
+    }
+    failed_at.is_none()
+}

@@ -1,0 +1,137 @@
+//! All public-key work that the network asks of a node: handshakes and record signatures.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use iacp_planes::{
+    Fabric, HandshakeJob, Origin, StoreJob, Tables, ToWorker, Verified, WorkerLanes,
+};
+use iacp_proto::record::{Policy, Record};
+use iacp_proto::ticket::Responder;
+use iacp_proto::wire::{Reason, Refusal, Reply};
+use iacp_proto::{Eid, Identity, Key, Network, Now};
+
+/// A signature costs less the larger its batch. This many take about as long as one disk commit.
+const RECORD_BATCH: usize = 1024;
+/// About as much work as a full batch of records, so that neither starves the other.
+const HANDSHAKE_BATCH: usize = 64;
+
+pub struct Verifier {
+    network: Network,
+    eid: Eid,
+    responder: Responder,
+    policy: Policy,
+    fabric: Arc<Fabric>,
+    tables: Arc<Tables>,
+    /// The worker whose lanes come first in the next round.
+    turn: usize,
+}
+
+impl Verifier {
+    pub fn new(
+        network: Network,
+        identity: &Identity,
+        ticket_lifetime: Duration,
+        policy: Policy,
+        fabric: Arc<Fabric>,
+        tables: Arc<Tables>,
+    ) -> Self {
+        let responder = Responder::new(&network, identity, ticket_lifetime);
+        Self { network, eid: identity.eid(), responder, policy, fabric, tables, turn: 0 }
+    }
+
+    pub fn fabric(&self) -> &Arc<Fabric> {
+        &self.fabric
+    }
+
+    pub fn has_work(&self) -> bool {
+        let is_idle = |lanes: &WorkerLanes| lanes.handshakes.is_empty() && lanes.stores.is_empty();
+        !(self.fabric.copies.is_empty() && self.fabric.workers.iter().all(is_idle))
+    }
+
+    /// Takes one batch from the lanes.
+    pub fn work(&mut self, now: Now) {
+        self.turn = (self.turn + 1) % self.fabric.workers.len();
+        let (later, first) = self.fabric.workers.split_at(self.turn);
+        let workers = || first.iter().chain(later);
+        for job in workers()
+            .flat_map(|lanes| lanes.handshakes.drain(HANDSHAKE_BATCH))
+            .take(HANDSHAKE_BATCH)
+        {
+            self.shake_hands(&job);
+            self.fabric.workers[usize::from(job.requester.worker)].bell.ring();
+        }
+        let submitted =
+            workers().flat_map(|lanes| lanes.stores.drain(RECORD_BATCH)).take(RECORD_BATCH);
+        let submitted = submitted.filter_map(|job| {
+            self.screen(now, &job)
+                .map_err(|refusal| self.fabric.reply(job.requester, Reply::Error(refusal)))
+                .ok()
+        });
+        let copies = self.fabric.copies.drain(RECORD_BATCH).filter_map(|record| {
+            self.policy.check_copy(&record, now.unix_ms).ok()?;
+            Some(Verified {
+                key: self.key_held_here(&record).ok()?,
+                record,
+                origin: Origin::Copied,
+            })
+        });
+        let batch: Vec<_> = submitted.chain(copies).collect();
+        if self.has_work() {
+            self.fabric.ring_verifier();
+        }
+        if !batch.is_empty() {
+            self.authenticate(batch);
+            self.fabric.control_bell.ring();
+        }
+        self.fabric.ring_workers();
+    }
+
+    fn shake_hands(&self, job: &HandshakeJob) {
+        let message = match self.responder.respond(&job.message) {
+            Ok(granted) => ToWorker::Grant(job.requester, Box::new(granted)),
+            Err(_) => ToWorker::Reply(job.requester, Reason::HandshakeFailed.into()),
+        };
+        self.fabric.workers[usize::from(job.requester.worker)].replies.push(message);
+    }
+
+    /// Everything that is cheaper than the signature.
+    fn screen(&self, now: Now, job: &StoreJob) -> Result<Verified, Refusal> {
+        let record = Record::parse(&job.record).map_err(|_| Reason::Malformed)?;
+        self.policy.check_new(&record, now.unix_ms)?;
+        let key = self.key_held_here(&record)?;
+        if job.needs_stamp {
+            self.policy.check_stamp(&record, &self.network)?;
+        }
+        Ok(Verified { key, record, origin: Origin::Submitted(job.requester) })
+    }
+
+    fn key_held_here(&self, record: &Record) -> Result<Key, Reason> {
+        let key = record.eid().key();
+        self.tables
+            .view()
+            .roster
+            .is_replica(&self.eid, &key)
+            .then_some(key)
+            .ok_or(Reason::NotReplica)
+    }
+
+    fn authenticate(&self, batch: Vec<Verified>) {
+        let records = batch.iter().map(|candidate| &candidate.record);
+        let verdicts = Record::check_all(records, &self.network);
+        for (candidate, is_authentic) in batch.into_iter().zip(verdicts) {
+            match (candidate.origin, is_authentic) {
+                (Origin::Submitted(requester), true) => {
+                    if !self.fabric.verified.push(candidate) {
+                        self.fabric.reply(requester, Reason::Busy.into());
+                    }
+                }
+                (Origin::Submitted(requester), false) => {
+                    self.fabric.reply(requester, Reason::BadSignature.into())
+                }
+                (Origin::Copied, true) => _ = self.fabric.verified_copies.push(candidate),
+                (Origin::Copied, false) => {}
+            }
+        }
+    }
+}
