@@ -1,0 +1,114 @@
+//! What a benchmark prints.
+
+use std::path::Path;
+
+use anyhow::Context;
+use iacp_load::{Outcome, Progress, Report};
+use serde::Serialize;
+
+use super::Workload;
+use crate::output::{Exit, Failure, Output, row, table};
+
+#[derive(Serialize)]
+pub struct Heading {
+    pub workload: Workload,
+    pub node: String,
+    pub generator: String,
+}
+
+#[derive(Serialize)]
+struct Headed<'a, T> {
+    #[serde(flatten)]
+    heading: &'a Heading,
+    #[serde(flatten)]
+    result: &'a T,
+}
+
+/// A sweep takes minutes, so a wrong path must not wait for its end.
+pub fn check_writable(path: &Path) -> Result<(), Failure> {
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let trial = tempfile::tempfile_in(folder)
+        .with_context(|| format!("--report: cannot write in {}", folder.display()));
+    trial.map(drop).map_err(Failure::usage)
+}
+
+pub fn run(heading: &Heading, outcome: &Outcome, output: Output) -> Result<(), Failure> {
+    let result = Headed { heading, result: outcome };
+    if outcome.replies == 0 {
+        let exit = if outcome.invalid == 0 { Exit::Unavailable } else { Exit::Failed };
+        let cause = format!(
+            "no valid reply: {} requests lost, {} refused or answered wrongly",
+            outcome.lost, outcome.invalid
+        );
+        return Err(Failure::new(exit, cause).with(serde_json::json!(result)));
+    }
+    let rows = [
+        row!["node", heading.node],
+        row!["generator", heading.generator],
+        row![
+            "replies",
+            format!("{:.0} a second, of {} bytes", outcome.replies_per_s, outcome.reply_bytes)
+        ],
+        row!["latency", format!("p50 {:.0} us, p99 {:.0} us", outcome.p50_us, outcome.p99_us)],
+        row!["lost", format!("{} of {}", outcome.lost, outcome.sent)],
+        row!["invalid", outcome.invalid],
+    ];
+    let dry = outcome.ran_dry.then(|| {
+        row!["note", format!("the signed records ran out after {:.1} s", outcome.duration_s)]
+    });
+    output
+        .print(&result, table(rows.into_iter().chain(dry).chain(limit(outcome.generator_limited))));
+    Ok(())
+}
+
+pub fn progress(progress: Progress<'_>) {
+    match progress {
+        Progress::Peak(peak) => {
+            eprintln!("closed loop: {:.0} replies a second", peak.replies_per_s)
+        }
+        Progress::Step(step) => eprintln!(
+            "offered {:>9.0}, answered {:>9.0}, lost {:>7}, p99 {:>7.0} us: {}",
+            step.offered_per_s,
+            step.outcome.replies_per_s,
+            step.outcome.lost,
+            step.outcome.p99_us,
+            if step.lossless { "holds" } else { "fails" },
+        ),
+    }
+}
+
+pub fn sweep(
+    heading: &Heading,
+    report: &Report,
+    path: Option<&Path>,
+    output: Output,
+) -> Result<(), Failure> {
+    let written = path
+        .map(|path| report.write(path).with_context(|| path.display().to_string()))
+        .transpose()?;
+    let share = match (report.link, report.line_rate_share) {
+        (Some(link), Some(share)) => {
+            format!("{:.1}% of {} Mbit/s", share * 100.0, link.megabits_per_s)
+        }
+        _ => "unknown: the interface states no speed; give --link-mbit".to_owned(),
+    };
+    let rows = [
+        row!["node", heading.node],
+        row!["generator", heading.generator],
+        row!["lossless", format!("{:.0} replies a second", report.highest_lossless_per_s)],
+        row!["line rate", share],
+    ];
+    let files = written
+        .map(|(json, svg)| row!["report", format!("{} and {}", json.display(), svg.display())]);
+    output.print(
+        &Headed { heading, result: report },
+        table(rows.into_iter().chain(limit(report.generator_limited)).chain(files)),
+    );
+    Ok(())
+}
+
+fn limit(is_generator_limited: bool) -> Option<[String; 2]> {
+    is_generator_limited
+        .then(|| row!["note", "the generator was the limit, so the node may do more"])
+}

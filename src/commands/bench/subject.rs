@@ -1,0 +1,177 @@
+//! The node under load: one that the benchmark starts and fills, or the one at `--via`.
+
+use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use iacp_client::{Client, Config, Identity};
+use iacp_workloads::{FindNode, Fixture, Population, Recipe, Target, synthetic_contacts};
+use tempfile::TempDir;
+
+use super::{Bench, Workload};
+use crate::commands::run::{Run, serve};
+use crate::config::ConfigSource;
+use crate::cores::{CpuList, Host, pin};
+use crate::node::{Plan, Status};
+use crate::output::{Exit, Failure, Output};
+
+/// Records that a benchmark leaves in an overlay expire this long after its planned end.
+const SPARE_TTL: Duration = Duration::from_secs(1800);
+
+/// The hidden command that the benchmark's own node runs: `iacp run` with a made-up routing table.
+pub fn serve_filled(run: &Run, output: Output) -> Result<(), Failure> {
+    serve(Plan::new(run.source.load()?)?, run.stop_with, |node| {
+        let contacts = Arc::new(synthetic_contacts(node.status().eid).freeze());
+        node.tables().publish(|view| view.contacts = contacts);
+        output.print(&node.status(), "ready");
+    })
+}
+
+struct OwnNode {
+    process: Child,
+    _dir: TempDir,
+}
+
+impl Drop for OwnNode {
+    fn drop(&mut self) {
+        _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+pub struct Subject {
+    pub address: SocketAddr,
+    pub target: Target,
+    pub recipe: Recipe,
+    pub population: Arc<Population>,
+    client: Config,
+    own: Option<(OwnNode, Status)>,
+}
+
+impl Subject {
+    pub fn own(bench: &Bench) -> Result<Self, Failure> {
+        // Not the temporary folder: that is often memory, where a commit costs nothing.
+        let folder = |parent| tempfile::Builder::new().prefix("iacp-bench-").tempdir_in(parent);
+        let dir = folder("/var/tmp".into())
+            .or_else(|_| folder(std::env::temp_dir()))
+            .context("cannot make a folder for the node")?;
+        let (fixture, recipe) = (Fixture::at(dir.path()), Recipe::default());
+        ConfigSource { file: None, settings: bench.settings.clone() }.load()?;
+        let population = sign(&recipe, bench.records_to_read(100_000));
+        fixture.create(([127, 0, 0, 1], 0).into(), &population)?;
+
+        let cpu = Host::read().inherited.iter().next_back().unwrap_or(0);
+        let cores = ["workers", "verify", "control", "housekeeping"]
+            .map(|role| format!("cores.{role}={cpu}"));
+        let settings = cores.into_iter().chain(bench.settings.iter().map(ToString::to_string));
+        let process = Command::new(std::env::current_exe().context("cannot find this program")?)
+            .args(["bench-node", "--json", "--stop-with", &std::process::id().to_string(), "-c"])
+            .arg(fixture.config_path())
+            .args(settings.flat_map(|setting| ["--set".to_owned(), setting]))
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .spawn()
+            .context("cannot start a node")?;
+        let mut node = OwnNode { process, _dir: dir };
+        let status = first_words(&mut node.process)?;
+        let (address, target) = (status.listen[0], fixture.target()?);
+        let client =
+            Config { via: vec![address.into()], trust: Some(target.node), ..Config::default() };
+        Ok(Self { address, target, recipe, population, client, own: Some((node, status)) })
+    }
+
+    /// Publishes the records that the workload will read.
+    pub fn given(bench: &Bench, duration: Duration) -> Result<Self, Failure> {
+        let caller =
+            bench.publisher_key.as_ref().map(Identity::load).transpose().map_err(Failure::usage)?;
+        let config = bench.connection.config(caller.clone());
+        let mut client = Client::connect(config.clone())?;
+        let (entrance, roster) = (client.entrance(), client.roster().clone());
+        let recipe = Recipe {
+            network: config.network.clone(),
+            ttl: (duration + SPARE_TTL).min(iacp_client::DEFAULT_TTL),
+            work_bits: client.work_bits(),
+            held_by: (bench.workload != Workload::Resolve).then_some((entrance.eid, roster)),
+        };
+        let population = sign(&recipe, bench.records_to_read(1000));
+        // One record shows whether the store workload's would be refused.
+        let trial = Population::sign(&recipe, usize::from(bench.workload == Workload::Store));
+        for population in [&*population, &trial] {
+            let records: Vec<_> =
+                (0..population.len()).map(|index| population.record(index)).collect();
+            client.store_all(&records).into_iter().try_for_each(|stored| stored.map(drop))?;
+        }
+        let target = Target { network: config.network.clone(), node: entrance.eid, caller };
+        Ok(Self {
+            address: entrance.address,
+            target,
+            recipe,
+            population,
+            client: config,
+            own: None,
+        })
+    }
+
+    pub fn connect(&self) -> Result<Client, Failure> {
+        Ok(Client::connect(self.client.clone())?)
+    }
+
+    pub fn find_node(&self) -> FindNode {
+        match &self.recipe.held_by {
+            Some((_, roster)) => FindNode::Members(roster.clone()),
+            None => FindNode::synthetic(self.target.node),
+        }
+    }
+
+    /// Keeps the generator off the CPUs of the benchmark's own node, if there are others.
+    pub fn leave_worker_cpu(&self) -> anyhow::Result<()> {
+        let Some(taken) = self.node_cpus() else { return Ok(()) };
+        let free: CpuList =
+            Host::read().inherited.iter().filter(|&cpu| !taken.contains(cpu)).collect();
+        if free.len() == 0 { Ok(()) } else { pin(&free) }
+    }
+
+    pub fn describe(&self) -> String {
+        match self.own.as_ref().zip(self.node_cpus()) {
+            Some(((_, status), cpus)) => {
+                format!(
+                    "its own, on {}, all threads on CPU {cpus}; {} contacts, {} records",
+                    status.backend, status.peers, status.records
+                )
+            }
+            None => format!("{}@{}", self.target.node, self.address),
+        }
+    }
+
+    fn node_cpus(&self) -> Option<CpuList> {
+        Some(self.own.as_ref()?.1.threads.iter().flat_map(|thread| thread.cpus.iter()).collect())
+    }
+}
+
+fn sign(recipe: &Recipe, count: usize) -> Arc<Population> {
+    if count > 0 {
+        eprintln!("signing {count} records");
+    }
+    Arc::new(Population::sign(recipe, count))
+}
+
+/// The node's status, or the reason why it did not start.
+fn first_words(node: &mut Child) -> Result<Status, Failure> {
+    let line = node
+        .stdout
+        .as_mut()
+        .and_then(|stdout| BufReader::new(stdout).lines().next()?.ok())
+        .unwrap_or_default();
+    serde_json::from_str(&line).map_err(|_| {
+        let said: serde_json::Value = serde_json::from_str(&line).unwrap_or_default();
+        Failure::new(
+            Exit::Failed,
+            format!(
+                "the node did not start: {}",
+                said["error"].as_str().unwrap_or("it gave no reason")
+            ),
+        )
+    })
+}

@@ -1,0 +1,41 @@
+//! The flags that every client command takes.
+
+use std::time::Duration;
+
+use iacp_client::{Client, Config, Eid, Identity, Network, Via};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// A node to enter through; repeat it, or separate several with commas [default: 127.0.0.1:4700]
+    #[arg(long, env = "IACP_VIA", value_name = "[EID@]HOST:PORT", value_delimiter = ',')]
+    pub via: Vec<Via>,
+    #[arg(long, env = "IACP_NETWORK", value_name = "NAME", default_value = "default")]
+    pub network: Network,
+    /// The admin that must have signed the roster [default: the first one met there]
+    #[arg(long, env = "IACP_TRUST", value_name = "ADMIN_EID")]
+    pub trust: Option<Eid>,
+    /// How long to wait for the nodes at each step
+    #[arg(long, value_name = "T", default_value = "3s", value_parser = span)]
+    pub timeout: Duration,
+}
+
+impl Connection {
+    pub fn config(&self, identity: Option<Identity>) -> Config {
+        let Self { via, network, trust, timeout } = self.clone();
+        let config = Config { network, trust, identity, timeout, ..Config::default() };
+        if via.is_empty() { config } else { Config { via, ..config } }
+    }
+
+    pub fn connect(&self, identity: Option<Identity>) -> Result<Client, iacp_client::Error> {
+        Client::connect(self.config(identity))
+    }
+}
+
+/// A length of time from one millisecond to a week.
+pub fn span(text: &str) -> Result<Duration, String> {
+    let span = humantime::parse_duration(text)
+        .map_err(|error| format!("{error}; write 500ms, 30s or 48h"))?;
+    let range = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
+    range.contains(&span).then_some(span).ok_or_else(|| "it must be from 1ms to 7 days".to_owned())
+}

@@ -1,0 +1,113 @@
+//! The files of a local overlay: a folder for each node, the roster and its keys.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+use iacp_proto::{Eid, Identity, Member, Roster, RosterDraft};
+use toml::{Table, toml};
+
+use super::Dev;
+use crate::config::{Config, ConfigSource};
+use crate::cores::{CoreMap, Host};
+use crate::node::{DataDir, load_or_create_key};
+use crate::output::Failure;
+
+const CONFIG_NAME: &str = "iacp.toml";
+
+pub struct NodeFiles {
+    pub dir: PathBuf,
+    pub config: Config,
+    table: Table,
+}
+
+impl NodeFiles {
+    pub fn config_path(&self) -> PathBuf {
+        self.dir.join(CONFIG_NAME)
+    }
+}
+
+pub struct Layout {
+    pub dir: PathBuf,
+    pub nodes: Vec<NodeFiles>,
+    pub admin: Eid,
+    pub sample: Identity,
+}
+
+impl Layout {
+    /// A folder that was used before keeps its keys, records and settings.
+    pub fn prepare(dev: &Dev, dir: &Path) -> Result<Self, Failure> {
+        let host = Host::read();
+        let nodes = (0..dev.nodes).map(|index| plan_node(dev, dir, index, &host));
+        let nodes = nodes.collect::<anyhow::Result<Vec<_>>>().map_err(Failure::usage)?;
+        let (admin, sample) = (
+            load_or_create_key(&dir.join("admin.key"))?,
+            load_or_create_key(&dir.join("sample.key"))?,
+        );
+        let layout = Self { dir: dir.to_owned(), nodes, admin: admin.eid(), sample };
+        layout.write_roster(dev, &admin).map_err(Failure::usage)?;
+        for node in &layout.nodes {
+            std::fs::write(node.config_path(), node.table.to_string())
+                .with_context(|| node.config_path().display().to_string())?;
+        }
+        Ok(layout)
+    }
+
+    fn write_roster(&self, dev: &Dev, admin: &Identity) -> anyhow::Result<()> {
+        let (path, network) = (self.dir.join("roster.pem"), &self.nodes[0].config.network);
+        let member = |node: &NodeFiles| {
+            DataDir::create(&node.config.data_dir)?;
+            let eid = load_or_create_key(&node.config.key_path())?.eid();
+            Ok(Member { eid, addresses: vec![node.config.listen[0]] })
+        };
+        let mut draft =
+            RosterDraft::new(self.nodes.iter().map(member).collect::<anyhow::Result<_>>()?);
+        if !dev.publishers.is_empty() {
+            draft.publishers = [&dev.publishers[..], &[self.sample.eid()]].concat();
+        }
+        let roster = draft.sign(admin, network)?;
+        if !path.exists() {
+            return Ok(roster.save(path)?);
+        }
+        let saved = Roster::load(&path, network)?;
+        ensure!(
+            saved.members() == roster.members()
+                && (dev.publishers.is_empty() || saved.publishers() == roster.publishers()),
+            "{} holds an overlay of {} nodes with other --nodes, --port or --publisher; give the same ones, or another --dir",
+            self.dir.display(),
+            saved.members().len(),
+        );
+        Ok(())
+    }
+}
+
+fn plan_node(dev: &Dev, dir: &Path, index: u16, host: &Host) -> anyhow::Result<NodeFiles> {
+    let dir = dir.join(format!("node-{index}"));
+    let port = dev.port.checked_add(index).context("--port plus --nodes goes past port 65535")?;
+    let address = SocketAddr::from(([127, 0, 0, 1], port)).to_string();
+    // Each node gets one CPU for all its roles, so that no worker spins on a crowded machine.
+    let cpu = host
+        .inherited
+        .iter()
+        .nth(usize::from(index) % host.inherited.len().max(1))
+        .unwrap_or(0)
+        .to_string();
+    let mut table = match dir.join(CONFIG_NAME) {
+        path if path.exists() => ConfigSource::read_table(&path)?,
+        _ => toml! {
+            data_dir = "data"
+            [cores]
+            workers = (cpu.clone())
+            verify = (cpu.clone())
+            control = (cpu.clone())
+            housekeeping = (cpu.clone())
+            [admission]
+            roster = "../roster.pem"
+        },
+    };
+    table.insert("listen".into(), vec![address].into());
+    dev.settings.iter().try_for_each(|setting| setting.apply(&mut table))?;
+    let config = ConfigSource::interpret(table.clone(), &dir)?;
+    CoreMap::plan(&config.cores, host, config.is_loopback_only())?;
+    Ok(NodeFiles { dir, config, table })
+}

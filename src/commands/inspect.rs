@@ -1,0 +1,100 @@
+//! `iacp check`, `status` and `peers`.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::config::ConfigSource;
+use crate::node::admin::{self, Request};
+use crate::node::{Peers, Plan, Status};
+use crate::output::{Failure, Output, row, table};
+
+pub fn check(source: &ConfigSource, output: Output) -> Result<(), Failure> {
+    let Plan { cores, backend, .. } = Plan::new(source.load()?)?;
+    let roles = cores.roles().map(|(role, cpus)| row![role, cpus]);
+    output.print(
+        &json!({ "valid": true, "backend": backend.kind, "backend_reason": backend.reason, "cores": cores }),
+        format!(
+            "the config is valid\nback end {}: {}\n\n{}",
+            backend.kind,
+            backend.reason,
+            table([row!["role", "cpus"]].into_iter().chain(roles))
+        ),
+    );
+    Ok(())
+}
+
+pub fn status(source: &ConfigSource, output: Output) -> Result<(), Failure> {
+    let status: Status = admin::ask(&source.load()?.data_dir, &Request::Status)?;
+    let threads =
+        status.threads.iter().map(|thread| row![thread.name, thread.role, thread.tid, thread.cpus]);
+    let sockets = status.sockets.iter().map(|socket| {
+        let drops = socket.kernel_drops.map_or("unknown".to_owned(), |drops| drops.to_string());
+        row![socket.address, socket.receive_buffer_bytes, socket.send_buffer_bytes, drops]
+    });
+    let text = [
+        summary(&status),
+        table([row!["thread", "role", "tid", "cpus"]].into_iter().chain(threads)),
+        table(
+            [row!["socket", "receive buffer", "send buffer", "kernel drops"]]
+                .into_iter()
+                .chain(sockets),
+        ),
+    ];
+    output.print(&status, text.join("\n"));
+    Ok(())
+}
+
+fn summary(status: &Status) -> String {
+    let roster = &status.roster;
+    let refusals = status.queues.iter().map(|queue| (queue.name.clone(), queue.refused)).collect();
+    table([
+        row!["eid", status.eid],
+        row!["network", status.network],
+        row![
+            "process",
+            format!(
+                "{}, version {}, up {}",
+                status.pid,
+                status.version,
+                humantime::format_duration(Duration::from_secs(status.uptime_s))
+            )
+        ],
+        row!["backend", format!("{} ({})", status.backend, status.backend_reason)],
+        row![
+            "roster",
+            format!(
+                "version {}, {} members; {} replicas, {} needed",
+                roster.version, roster.members, roster.replicas, roster.needed
+            )
+        ],
+        row!["admin", roster.admin],
+        row!["peers", status.peers],
+        row!["records", status.records],
+        row![
+            "storage",
+            if status.storage_failing { "FAILING: writes are refused; see the log" } else { "ok" }
+        ],
+        row!["packets", nonzero(&status.packets)],
+        row!["incidents", nonzero(&status.incidents)],
+        row!["full queues", nonzero(&refusals)],
+    ])
+}
+
+fn nonzero(counts: &BTreeMap<String, u64>) -> String {
+    let counts: Vec<_> = counts
+        .iter()
+        .filter(|(_, count)| **count > 0)
+        .map(|(name, count)| format!("{name} {count}"))
+        .collect();
+    if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }
+}
+
+pub fn peers(source: &ConfigSource, output: Output) -> Result<(), Failure> {
+    let peers: Peers = admin::ask(&source.load()?.data_dir, &Request::Peers)?;
+    let rows =
+        peers.contacts.iter().map(|contact| row![contact.eid, contact.address, contact.generation]);
+    output.print(&peers, table([row!["eid", "address", "generation"]].into_iter().chain(rows)));
+    Ok(())
+}

@@ -1,0 +1,61 @@
+//! One module for each group of commands.
+
+mod bench;
+mod connection;
+mod dev;
+mod inspect;
+mod key;
+mod publish;
+mod resolve;
+mod run;
+
+use crate::config::ConfigSource;
+use crate::output::{Failure, Output};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run a local overlay of real node processes
+    Dev(dev::Dev),
+    /// Run one node
+    Run(run::Run),
+    /// Validate a config and print its core map
+    Check(ConfigSource),
+    /// Show a running node's state, threads and counters
+    Status(ConfigSource),
+    /// List a running node's routing table
+    Peers(ConfigSource),
+    /// Make or show an identity
+    #[command(subcommand)]
+    Key(key::Key),
+    /// Tell the directory where an agent is
+    Publish(publish::Publish),
+    /// Sign a record without any network, for `publish --record`
+    Sign(publish::Sign),
+    /// Take an agent's locator away and keep its identity
+    Unpublish(publish::Unpublish),
+    /// Ask where an agent is and whether it can be trusted
+    Resolve(resolve::Resolve),
+    /// Measure a node's rate and latency
+    Bench(bench::Bench),
+    #[command(hide = true)]
+    BenchNode(run::Run),
+}
+
+impl Command {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        match self {
+            Self::Dev(dev) => dev.run(output),
+            Self::Run(run) => run.run(output),
+            Self::Check(source) => inspect::check(&source, output),
+            Self::Status(source) => inspect::status(&source, output),
+            Self::Peers(source) => inspect::peers(&source, output),
+            Self::Key(key) => key.run(output),
+            Self::Publish(publish) => publish.run(output),
+            Self::Sign(sign) => sign.run(output),
+            Self::Unpublish(unpublish) => unpublish.run(output),
+            Self::Resolve(resolve) => resolve.run(output),
+            Self::Bench(bench) => bench.run(output),
+            Self::BenchNode(run) => bench::serve_filled(&run, output),
+        }
+    }
+}

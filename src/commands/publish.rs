@@ -1,0 +1,207 @@
+//! `iacp publish`, `sign` and `unpublish`.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use iacp_client::{
+    Config, Content, Eid, Error, Identity, Journal, Network, Published, Record, WriteError,
+    expiry_after,
+};
+use iacp_proto::record::stamp;
+use serde_json::json;
+
+use super::connection::{Connection, span};
+use crate::output::{Exit, Failure, Output, row, table, timestamp};
+
+#[derive(clap::Args)]
+struct Whereabouts {
+    /// The agent's address
+    #[arg(long, value_name = "IP:PORT")]
+    locator: Option<SocketAddr>,
+    /// A URI at which the agent answers; repeat it for several
+    #[arg(long = "endpoint", value_name = "URI")]
+    endpoints: Vec<String>,
+    /// How long the record lives, at most 48h
+    #[arg(long, value_name = "T", default_value = "48h", value_parser = span)]
+    ttl: Duration,
+}
+
+impl Whereabouts {
+    /// Checked before any network is used or any generation spent.
+    fn content(&self) -> Result<Content, Failure> {
+        if self.locator.is_none() && self.endpoints.is_empty() {
+            return Err(Failure::usage(
+                "give --locator, --endpoint or both; `iacp unpublish` takes them away",
+            ));
+        }
+        let content =
+            Content { locator: self.locator, endpoints: self.endpoints.clone(), app_digest: None };
+        content.validate().map_err(Failure::usage)?;
+        expiry_after(self.ttl)?;
+        Ok(content)
+    }
+}
+
+#[derive(clap::Args)]
+struct Submitter {
+    /// Submit as this key, where the roster lists its publishers [default: the agent's key]
+    #[arg(long, env = "IACP_PUBLISHER_KEY", value_name = "FILE")]
+    publisher_key: Option<PathBuf>,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Submitter {
+    fn submit(
+        &self,
+        eid: Eid,
+        agent: Option<&Identity>,
+        output: Output,
+        act: impl FnOnce(&mut iacp_client::Client) -> Result<Published, Error>,
+    ) -> Result<(), Failure> {
+        let publisher = self.publisher_key.as_deref().map(load_key).transpose()?;
+        let result = self
+            .connection
+            .connect(publisher.or(agent.cloned()))
+            .and_then(|mut client| act(&mut client));
+        let Published { record, replicas, needed } =
+            result.map_err(|error| write_failure(eid, error))?;
+        let (generation, expires) =
+            (record.generation(), timestamp(record.expires_ms()).to_string());
+        let verb = if record.is_reachable() { "published" } else { "unpublished" };
+        output.print(
+            &json!({ "eid": eid, "generation": generation, "replicas": replicas, "needed": needed, "expires": expires }),
+            table([
+                row![verb, eid],
+                row!["generation", generation],
+                row!["replicas", format!("{replicas} have it on disk, {needed} needed")],
+                row!["expires", expires],
+            ]),
+        );
+        Ok(())
+    }
+}
+
+/// A script must be able to tell a partial write from none.
+fn write_failure(eid: Eid, error: Error) -> Failure {
+    let (fields, consequence) = match &error {
+        Error::Write(WriteError::Unavailable(shortfall)) => {
+            let fields =
+                json!({ "eid": eid, "replicas": shortfall.answered, "needed": shortfall.needed });
+            (fields, "; the record may still spread from those that have it")
+        }
+        Error::Unavailable(shortfall) => (
+            json!({ "eid": eid, "replicas": 0, "needed": shortfall.needed }),
+            "; nothing was written",
+        ),
+        _ => (json!({ "eid": eid }), ""),
+    };
+    let mut failure = Failure::from(error).with(fields);
+    failure.cause.push_str(consequence);
+    failure
+}
+
+fn load_key(path: &Path) -> Result<Identity, Failure> {
+    Identity::load(path).map_err(Failure::usage)
+}
+
+#[derive(clap::Args)]
+pub struct Publish {
+    /// The agent's private key
+    #[arg(long, value_name = "FILE", required_unless_present = "record")]
+    key: Option<PathBuf>,
+    /// Submit a record from `iacp sign` instead
+    #[arg(long, value_name = "REC", conflicts_with_all = ["key", "locator", "endpoints", "ttl"])]
+    record: Option<PathBuf>,
+    #[command(flatten)]
+    whereabouts: Whereabouts,
+    #[command(flatten)]
+    submitter: Submitter,
+}
+
+impl Publish {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        if let Some(path) = &self.record {
+            let record = Record::load(path).map_err(Failure::usage)?;
+            return self
+                .submitter
+                .submit(record.eid(), None, output, |client| client.store(record));
+        }
+        let (agent, content) =
+            (load_key(&self.key.unwrap_or_default())?, self.whereabouts.content()?);
+        self.submitter.submit(agent.eid(), Some(&agent), output, |client| {
+            client.publish(&agent, &content, self.whereabouts.ttl)
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Unpublish {
+    /// The agent's private key
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    #[command(flatten)]
+    submitter: Submitter,
+}
+
+impl Unpublish {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        let agent = load_key(&self.key)?;
+        self.submitter.submit(agent.eid(), Some(&agent), output, |client| client.unpublish(&agent))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Sign {
+    /// The agent's private key
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    #[command(flatten)]
+    whereabouts: Whereabouts,
+    /// Sign this generation as given, instead of a new one
+    #[arg(long, value_name = "N")]
+    generation: Option<u64>,
+    /// Where to write the record
+    #[arg(short, long, value_name = "REC")]
+    output: PathBuf,
+    /// The network in which the record will be valid
+    #[arg(long, env = "IACP_NETWORK", value_name = "NAME", default_value = "default")]
+    network: Network,
+}
+
+impl Sign {
+    pub fn run(self, output: Output) -> Result<(), Failure> {
+        let (agent, content) = (load_key(&self.key)?, self.whereabouts.content()?);
+        let journal = Journal::new(Config::default().state_dir.as_deref())?;
+        let generation = match self.generation {
+            Some(generation) => {
+                eprintln!(
+                    "warning: signing generation {generation} as given; two different records for one generation are a conflict"
+                );
+                journal.note(generation).map(|()| generation)?
+            }
+            None => journal.next(0)?,
+        };
+        let record = Record::sign(
+            &self.network,
+            &agent,
+            generation,
+            expiry_after(self.whereabouts.ttl)?,
+            &content,
+        );
+        let record = record.map_err(Failure::usage)?.stamped(&self.network, stamp::DEFAULT_BITS);
+        record.save(&self.output).map_err(|error| Failure::new(Exit::Failed, error))?;
+        let (eid, expires) = (agent.eid(), timestamp(record.expires_ms()).to_string());
+        output.print(
+            &json!({ "eid": eid, "generation": generation, "expires": expires }),
+            table([
+                row!["signed", eid],
+                row!["generation", generation],
+                row!["expires", expires],
+                row!["file", self.output.display()],
+            ]),
+        );
+        Ok(())
+    }
+}

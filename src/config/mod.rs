@@ -1,0 +1,157 @@
+//! A node's config: the TOML file, `--set` on top of it, and the checks that span keys.
+
+mod source;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use iacp_client::Via;
+use iacp_dataplane::DataplaneConfig;
+use iacp_planes::Tables;
+use iacp_proto::record::{Policy, stamp};
+use iacp_proto::routing::RoutingConfig;
+use iacp_proto::wire::{MAX_CONTACTS, canonical};
+use iacp_proto::{Network, Roster};
+
+pub use self::source::{ConfigSource, Setting};
+use crate::cores::CoresConfig;
+
+const MAX_LISTEN_ADDRESSES: usize = 16;
+const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+
+#[derive(Clone, Debug, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub network: Network,
+    pub data_dir: PathBuf,
+    /// The node's key. Without it, one is made in the data directory.
+    pub key: Option<PathBuf>,
+    pub listen: Vec<SocketAddr>,
+    /// Where peers reach this node, if not at the first listen address.
+    pub advertise: Option<SocketAddr>,
+    pub bootstrap: Vec<Via>,
+    pub cores: CoresConfig,
+    pub dataplane: DataplaneConfig,
+    pub admission: AdmissionConfig,
+    pub routing: RoutingConfig,
+    pub records: Policy,
+}
+
+#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AdmissionConfig {
+    pub mode: AdmissionMode,
+    /// Without one, the node is a roster of one.
+    pub roster: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AdmissionMode {
+    #[default]
+    Roster,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            network: Network::default(),
+            data_dir: "data".into(),
+            key: None,
+            listen: vec![([127, 0, 0, 1], 4700).into()],
+            advertise: None,
+            bootstrap: Vec::new(),
+            cores: CoresConfig::default(),
+            dataplane: DataplaneConfig::default(),
+            admission: AdmissionConfig::default(),
+            routing: RoutingConfig::default(),
+            records: Policy::default(),
+        }
+    }
+}
+
+impl Config {
+    pub fn key_path(&self) -> PathBuf {
+        self.key.clone().unwrap_or_else(|| self.data_dir.join("node.key"))
+    }
+
+    pub fn load_roster(&self) -> anyhow::Result<Option<Roster>> {
+        let load = |path| Roster::load(path, &self.network).context("admission.roster");
+        self.admission.roster.as_ref().map(load).transpose()
+    }
+
+    pub fn is_loopback_only(&self) -> bool {
+        self.listen.iter().all(|address| address.ip().is_loopback())
+    }
+
+    /// Makes paths independent of the working directory, and gives each address one spelling.
+    fn settle(&mut self, base: &Path) {
+        for path in
+            [&mut self.data_dir].into_iter().chain(&mut self.key).chain(&mut self.admission.roster)
+        {
+            *path = base.join(&path);
+        }
+        self.listen
+            .iter_mut()
+            .chain(&mut self.advertise)
+            .for_each(|address| *address = canonical(*address));
+    }
+
+    fn validate(&self) -> anyhow::Result<()> {
+        let Self { dataplane, routing, records, .. } = self;
+        let counts = [
+            ("the number of listen addresses", self.listen.len(), 1..=MAX_LISTEN_ADDRESSES),
+            ("dataplane.tickets", dataplane.tickets, 1..=DataplaneConfig::MAX_TICKETS),
+            ("dataplane.socket_buffer_bytes", dataplane.socket_buffer_bytes, 4096..=1 << 30),
+            ("routing.k", routing.k, 1..=MAX_CONTACTS),
+            ("routing.alpha", routing.alpha, 1..=MAX_CONTACTS),
+            ("routing.replacements", routing.replacements, 0..=100),
+            ("records.work_bits", records.work_bits.into(), 0..=stamp::MAX_BITS.into()),
+            ("records.limit", records.limit, 1..=u32::MAX as usize),
+        ];
+        for (key, value, range) in counts {
+            ensure!(
+                range.contains(&value),
+                "{key} must be from {} to {}, not {value}",
+                range.start(),
+                range.end()
+            );
+        }
+        let (moment, day) = (Duration::from_millis(100), Duration::from_secs(24 * 3600));
+        let durations = [
+            ("dataplane.spin", dataplane.spin, Duration::ZERO..=YEAR),
+            ("dataplane.ticket_lifetime", dataplane.ticket_lifetime, Duration::from_secs(1)..=day),
+            ("dataplane.control_stall", dataplane.control_stall, Tables::HEARTBEAT * 2..=day),
+            ("routing.replacement_ttl", routing.replacement_ttl, Duration::ZERO..=YEAR),
+            ("routing.ping_timeout", routing.ping_timeout, moment..=day),
+            ("routing.refresh_interval", routing.refresh_interval, moment..=YEAR),
+            ("records.max_ttl", records.max_ttl, moment..=Policy::MAX_TTL),
+            ("records.clock_skew", records.clock_skew, Duration::ZERO..=day),
+            ("records.prune_interval", records.prune_interval, moment..=YEAR),
+        ];
+        for (key, value, range) in durations {
+            let [least, most, shown] =
+                [*range.start(), *range.end(), value].map(humantime::format_duration);
+            ensure!(range.contains(&value), "{key} must be from {least} to {most}, not {shown}");
+        }
+        if let Some(twice) = self
+            .listen
+            .iter()
+            .enumerate()
+            .find(|(i, a)| a.port() != 0 && self.listen[..*i].contains(a))
+        {
+            bail!("listen has {} twice", twice.1);
+        }
+        ensure!(
+            self.advertise.is_none_or(|at| at.port() != 0 && !at.ip().is_unspecified()),
+            "advertise needs a real address and port"
+        );
+        ensure!(
+            self.bootstrap.is_empty() || self.admission.roster.is_some(),
+            "bootstrap needs a roster: set admission.roster"
+        );
+        Ok(())
+    }
+}

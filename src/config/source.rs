@@ -1,0 +1,138 @@
+//! Reads the config file and applies `--set`, with errors that point at the mistake.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, anyhow, bail};
+use toml::{Table, Value};
+
+use super::Config;
+use crate::output::Failure;
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Default, clap::Args)]
+pub struct ConfigSource {
+    /// The node's config; without one, a single node on loopback with its data in ./data
+    #[arg(short = 'c', long = "config", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+    /// Override a config key, such as dataplane.backend=mio
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub settings: Vec<Setting>,
+}
+
+impl ConfigSource {
+    pub fn load(&self) -> Result<Config, Failure> {
+        let load = || {
+            let mut table =
+                self.file.as_deref().map(Self::read_table).transpose()?.unwrap_or_default();
+            self.settings.iter().try_for_each(|setting| setting.apply(&mut table))?;
+            Self::interpret(
+                table,
+                self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new("")),
+            )
+        };
+        load().map_err(Failure::usage)
+    }
+
+    /// The file's content, once every key in it is known and has the right type.
+    pub fn read_table(path: &Path) -> anyhow::Result<Table> {
+        let mut text = String::new();
+        let read = std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+        if read.with_context(|| path.display().to_string())? as u64 > MAX_FILE_BYTES {
+            bail!("{}: a config file has at most {MAX_FILE_BYTES} bytes", path.display());
+        }
+        toml::from_str::<Config>(&text).and_then(|_| text.parse()).map_err(|error| {
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            anyhow!(
+                "{}, line {}: {}",
+                path.display(),
+                before.matches('\n').count() + 1,
+                explain(&error)
+            )
+        })
+    }
+
+    /// Relative paths start at `base`.
+    pub fn interpret(table: Table, base: &Path) -> anyhow::Result<Config> {
+        let mut config: Config = table.try_into()?;
+        config.settle(base);
+        config.validate()?;
+        Ok(config)
+    }
+}
+
+/// `KEY=VALUE`: a dotted key, and a TOML value or a bare string.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    key: String,
+    value: String,
+}
+
+impl FromStr for Setting {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (key, value) =
+            text.split_once('=').ok_or("expected KEY=VALUE, such as dataplane.backend=mio")?;
+        Ok(Self { key: key.trim().to_owned(), value: value.trim().to_owned() })
+    }
+}
+
+impl std::fmt::Display for Setting {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}={}", self.key, self.value)
+    }
+}
+
+impl Setting {
+    /// Takes the first reading of the value that suits the key: TOML, a string, a list of one string.
+    pub fn apply(&self, table: &mut Table) -> anyhow::Result<()> {
+        let bare = Value::from(self.value.as_str());
+        let readings =
+            self.value.parse().ok().into_iter().chain([bare.clone(), Value::Array(vec![bare])]);
+        let mut errors = Vec::new();
+        for value in readings {
+            let mut changed = table.clone();
+            self.put(&mut changed, value)?;
+            match changed.clone().try_into::<Config>() {
+                Ok(_) => {
+                    *table = changed;
+                    return Ok(());
+                }
+                Err(error) => errors.push(explain(&error)),
+            }
+        }
+        let telling =
+            errors.iter().find(|error| !error.starts_with("invalid type")).unwrap_or(&errors[0]);
+        bail!("--set {}: {telling}", self.key)
+    }
+
+    fn put(&self, mut table: &mut Table, value: Value) -> anyhow::Result<()> {
+        let mut names = self.key.split('.');
+        let last = names.next_back().unwrap_or_default();
+        for name in names {
+            let section = table.entry(name).or_insert_with(|| Table::new().into()).as_table_mut();
+            table =
+                section.with_context(|| format!("--set {}: {name} is not a section", self.key))?;
+        }
+        table.insert(last.to_owned(), value);
+        Ok(())
+    }
+}
+
+/// Serde lists the known keys, each in backquotes; the nearest is more use than the list.
+fn explain(error: &toml::de::Error) -> String {
+    let message = error.message().trim();
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    if message.starts_with("unknown field")
+        && let Some(unknown) = quoted.next()
+        && let Some(nearest) =
+            quoted.min_by_key(|known| strsim::damerau_levenshtein(unknown, known))
+    {
+        return format!("unknown key {unknown:?}; the nearest known key is {nearest:?}");
+    }
+    message.to_owned()
+}

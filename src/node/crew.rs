@@ -1,0 +1,102 @@
+//! A node's threads: each is pinned before it starts, and none may die alone.
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread::{self, JoinHandle};
+
+use anyhow::Context;
+use iacp_planes::Fabric;
+
+use crate::cores::{CpuList, pin, thread_id};
+
+#[derive(Clone, Debug)]
+pub struct Hand {
+    pub role: &'static str,
+    pub name: String,
+    pub thread_id: i32,
+}
+
+pub type Roll = Arc<Mutex<Vec<Hand>>>;
+
+/// Dropping it stops the threads and waits for them.
+pub struct Crew {
+    fabric: Arc<Fabric>,
+    roll: Roll,
+    handles: Vec<JoinHandle<()>>,
+}
+
+impl Crew {
+    /// Enrols the calling thread as housekeeping.
+    pub fn new(fabric: Arc<Fabric>, housekeeping: &CpuList) -> anyhow::Result<Self> {
+        pin(housekeeping).context("cores.housekeeping")?;
+        // A node without one of its threads would answer wrongly, which is worse than not at all.
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            report(panic);
+            std::process::abort();
+        }));
+        let main = Hand { role: "housekeeping", name: "main".into(), thread_id: thread_id() };
+        Ok(Self { fabric, roll: Arc::new(Mutex::new(vec![main])), handles: Vec::new() })
+    }
+
+    pub fn roll(&self) -> Roll {
+        self.roll.clone()
+    }
+
+    /// Returns when `prepare` has run on the new thread, with its error if it failed.
+    pub fn spawn<S>(
+        &mut self,
+        role: &'static str,
+        name: &str,
+        cpus: &CpuList,
+        prepare: impl FnOnce() -> anyhow::Result<S> + Send + 'static,
+        run: impl FnOnce(S) -> anyhow::Result<()> + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let (report, outcome) = mpsc::channel();
+        let cpus = cpus.clone();
+        let body = move || match pin(&cpus)
+            .with_context(|| format!("cores.{role}"))
+            .and_then(|()| prepare())
+        {
+            Err(error) => _ = report.send(Err(error)),
+            Ok(state) => {
+                _ = report.send(Ok(thread_id()));
+                if let Err(error) = run(state) {
+                    tracing::error!("a {role} thread has failed, so the node stops: {error:#}");
+                    std::process::exit(1);
+                }
+            }
+        };
+        self.handles.push(thread::Builder::new().name(name.to_owned()).spawn(body)?);
+        let hand = Hand { role, name: name.to_owned(), thread_id: outcome.recv()?? };
+        self.roll.lock().expect("a panic aborts").push(hand);
+        Ok(())
+    }
+
+    /// A housekeeping thread that blocks in the kernel, and that a stop does not wait for.
+    pub fn detach(
+        &mut self,
+        name: &str,
+        cpus: &CpuList,
+        run: impl FnOnce() + Send + 'static,
+    ) -> anyhow::Result<()> {
+        self.spawn(
+            "housekeeping",
+            name,
+            cpus,
+            || Ok(()),
+            |()| {
+                run();
+                Ok(())
+            },
+        )?;
+        self.handles.pop();
+        Ok(())
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.fabric.stop();
+        self.handles.drain(..).for_each(|handle| _ = handle.join());
+    }
+}

@@ -1,0 +1,125 @@
+//! What a running node says about itself. It is read from the published tables and counters, so
+//! asking disturbs neither plane.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+
+use iacp_dataplane::{BackendChoice, BackendKind, Listener, ListenerReport, NodeFacts};
+use iacp_planes::{Counters, LaneReport};
+use iacp_proto::wire::Contact;
+use iacp_proto::{Eid, Now};
+use serde::{Deserialize, Serialize};
+
+use super::crew::Roll;
+use crate::cores::{CpuList, affinity_of};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub eid: Eid,
+    pub version: String,
+    pub pid: u32,
+    pub uptime_s: u64,
+    pub network: String,
+    pub listen: Vec<SocketAddr>,
+    pub backend: BackendKind,
+    pub backend_reason: String,
+    pub peers: usize,
+    pub records: usize,
+    pub storage_failing: bool,
+    pub roster: RosterStatus,
+    pub threads: Vec<ThreadStatus>,
+    /// Outcomes, summed over the workers.
+    pub packets: BTreeMap<String, u64>,
+    pub incidents: BTreeMap<String, u64>,
+    pub queues: Vec<LaneReport>,
+    pub sockets: Vec<ListenerReport>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RosterStatus {
+    pub admin: Eid,
+    pub version: u32,
+    pub members: usize,
+    pub replicas: usize,
+    pub needed: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ThreadStatus {
+    pub role: String,
+    pub name: String,
+    pub tid: i32,
+    /// As the kernel reports it now.
+    pub cpus: CpuList,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Peers {
+    pub peers: usize,
+    pub contacts: Vec<Contact>,
+}
+
+pub(super) struct Observatory {
+    pub facts: NodeFacts,
+    pub backend: BackendChoice,
+    pub sockets: Vec<Listener>,
+    pub threads: Roll,
+    pub started: Now,
+}
+
+impl Observatory {
+    pub fn status(&self) -> Status {
+        let NodeFacts { eid, network, fabric, tables, .. } = &self.facts;
+        let view = tables.view();
+        let roster = &view.roster;
+        let counters = || fabric.workers.iter().map(|lanes| &lanes.counters);
+        let threads =
+            self.threads.lock().expect("a panic aborts").clone().into_iter().map(|hand| {
+                ThreadStatus {
+                    role: hand.role.to_owned(),
+                    name: hand.name,
+                    tid: hand.thread_id,
+                    cpus: affinity_of(hand.thread_id).unwrap_or_default(),
+                }
+            });
+        Status {
+            eid: *eid,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            pid: std::process::id(),
+            uptime_s: (Now::read().uptime - self.started.uptime).as_secs(),
+            network: network.to_string(),
+            listen: self.sockets[..self.sockets.len() / fabric.workers.len()]
+                .iter()
+                .map(Listener::address)
+                .collect(),
+            backend: self.backend.kind,
+            backend_reason: self.backend.reason.clone(),
+            peers: view.contacts.len(),
+            records: tables.records.len(),
+            storage_failing: tables.is_storage_failing(),
+            roster: RosterStatus {
+                admin: roster.admin(),
+                version: roster.version(),
+                members: roster.members().len(),
+                replicas: roster.replica_count(),
+                needed: roster.needed(),
+            },
+            threads: threads.collect(),
+            packets: sum(counters().flat_map(Counters::outcomes)),
+            incidents: sum(counters().flat_map(Counters::incidents)),
+            queues: fabric.report(),
+            sockets: self.sockets.iter().flat_map(Listener::report).collect(),
+        }
+    }
+
+    pub fn peers(&self) -> Peers {
+        let contacts: Vec<_> = self.facts.tables.view().contacts.all().collect();
+        Peers { peers: contacts.len(), contacts }
+    }
+}
+
+fn sum(counts: impl Iterator<Item = (&'static str, u64)>) -> BTreeMap<String, u64> {
+    let mut sums = BTreeMap::new();
+    counts.for_each(|(name, count)| *sums.entry(name.to_owned()).or_default() += count);
+    sums
+}

@@ -1,0 +1,127 @@
+//! Results for people or for scripts, and the exit codes.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+pub const EXIT_CODES: &str = "Exit codes: 0 done, 1 refused or failed, 2 bad arguments or config, \
+    3 confirmed absent, 4 not to be trusted, 5 unavailable";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Failed = 1,
+    Usage = 2,
+    Absent = 3,
+    Untrusted = 4,
+    Unavailable = 5,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    pub cause: String,
+    /// What is known all the same, for `--json`.
+    pub fields: Value,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, cause: impl Display) -> Self {
+        Self { exit, cause: format!("{cause:#}"), fields: Value::Null }
+    }
+
+    pub fn usage(cause: impl Display) -> Self {
+        Self::new(Exit::Usage, cause)
+    }
+
+    pub fn with(self, fields: Value) -> Self {
+        Self { fields, ..self }
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self::new(Exit::Failed, error)
+    }
+}
+
+impl From<iacp_client::Error> for Failure {
+    fn from(error: iacp_client::Error) -> Self {
+        use iacp_client::Error::{Record, Ttl};
+        let exit = match error {
+            Record(_) | Ttl(_) => Exit::Usage,
+            _ if error.is_unavailable() => Exit::Unavailable,
+            _ => Exit::Failed,
+        };
+        Self::new(exit, error)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Output {
+    is_json: bool,
+}
+
+impl Output {
+    pub fn new(is_json: bool) -> Self {
+        Self { is_json }
+    }
+
+    pub fn print(self, json: &impl Serialize, text: impl Display) {
+        let line = if self.is_json {
+            serde_json::to_string(json).expect("keys are strings")
+        } else {
+            text.to_string()
+        };
+        // A reader that has gone, as `head` does, is no failure of ours.
+        _ = writeln!(std::io::stdout(), "{}", line.trim_end());
+    }
+
+    pub fn fail(self, Failure { exit, cause, fields }: Failure) -> ExitCode {
+        if self.is_json {
+            let mut object = if let Value::Object(fields) = fields { fields } else { Map::new() };
+            object.insert("error".into(), cause.into());
+            self.print(&object, "");
+        } else {
+            _ = writeln!(std::io::stderr(), "iacp: {cause}");
+        }
+        ExitCode::from(exit as u8)
+    }
+}
+
+/// Rows with their columns aligned.
+pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUMNS]>) -> String {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let widths: [usize; COLUMNS] =
+        std::array::from_fn(|i| rows.iter().map(|row| row[i].len()).max().unwrap_or(0));
+    let line = |row: &[String; COLUMNS]| {
+        let cells: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
+/// One row of a [`table`], from anything that displays.
+macro_rules! row {
+    ($($cell:expr),+ $(,)?) => { [$($cell.to_string()),+] };
+}
+pub(crate) use row;
+
+pub fn timestamp(unix_ms: u64) -> impl Display {
+    const YEAR_9999_MS: u64 = 253_402_300_799_000;
+    humantime::format_rfc3339_seconds(
+        std::time::UNIX_EPOCH + std::time::Duration::from_millis(unix_ms.min(YEAR_9999_MS)),
+    )
+}
+
+/// Logs go to stderr, so that stdout holds only results.
+pub fn start_logging() {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+}
