@@ -49,7 +49,7 @@ impl Plan {
                 .map_err(Failure::usage)?;
         }
         let backend =
-            BackendChoice::probe(config.dataplane.backend).context("dataplane.backend")?;
+            BackendChoice::plan(&config.dataplane, &config.listen).context("dataplane.backend")?;
         Ok(Self { config, cores, backend, roster })
     }
 }
@@ -68,7 +68,7 @@ pub struct Node {
 
 impl Node {
     /// Returns once every thread is pinned and running. The calling thread becomes housekeeping.
-    pub fn start(Plan { config, cores, backend, roster }: Plan) -> anyhow::Result<Self> {
+    pub fn start(Plan { config, cores, mut backend, roster }: Plan) -> anyhow::Result<Self> {
         let data_dir = DataDir::lock(&config.data_dir)?;
         let identity = load_or_create_key(&config.key_path())?;
         let listeners = Listener::bind_all(
@@ -112,6 +112,7 @@ impl Node {
         let mut crew = Crew::new(fabric, &cores.housekeeping)?;
         let sockets =
             listeners.iter().flatten().map(Listener::try_clone).collect::<Result<_, _>>()?;
+        backend.attach(&listeners[0]).context("dataplane.backend")?;
         start_control(&mut crew, &config, &cores, setup, store)?;
         start_verifiers(&mut crew, &config, &cores, &identity, &facts)?;
         start_workers(&mut crew, &config, &cores, &backend, listeners, &facts)?;

@@ -92,8 +92,12 @@ fn cache_folder() -> Result<PathBuf> {
 }
 
 fn measure(arguments: &Arguments, cache: &Path) -> Result<Report> {
-    let (contenders, paced) =
-        lineup::select(|name| arguments.only.as_ref().is_none_or(|only| only.is_match(name)));
+    let (contenders, paced) = lineup::select(|name| {
+        arguments
+            .only
+            .as_ref()
+            .map_or(!name.starts_with(lineup::ON_REQUEST), |only| only.is_match(name))
+    });
     ensure!(!contenders.is_empty(), "no case matches --only; --list prints their names");
     ensure!(!arguments.duration.is_zero(), "--duration must be greater than zero");
     ensure!(nix::unistd::geteuid().is_root(), "making network namespaces needs root");
@@ -113,7 +117,7 @@ fn measure(arguments: &Arguments, cache: &Path) -> Result<Report> {
     // Installing comes before pinning, which compilers would inherit.
     let mut installed = Vec::new();
     for contender in contenders {
-        match contender.server.installed_in(cache) {
+        match contender.server.installed_in(cache, contender.records) {
             Ok(folder) => installed.push((contender, folder)),
             Err(error) => note_failure(contender.name, error)?,
         }

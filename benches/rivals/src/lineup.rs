@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use iacp_load::Workload;
+use iacp_workloads::{self as ours, Question, Recipe};
 use serde::Serialize;
 
+use crate::servers::iacp::{IACP_AF_XDP, IACP_IO_URING, population, target};
 use crate::servers::{
     AQUATIC, ECHO_AF_XDP, ECHO_IO_URING, ECHO_MMSG, KNOT, LIBTORRENT, MAINLINE, Server, Site,
 };
@@ -15,6 +17,8 @@ pub struct Contender {
     pub name: &'static str,
     pub server: Server,
     pub client: Client,
+    /// How many records the server has when it starts.
+    pub records: usize,
     /// Called once the server process has been started, though it may not be answering yet.
     pub workload: fn(&Site) -> Result<Box<dyn Workload>>,
 }
@@ -32,58 +36,109 @@ const MANY: Client = Client { sources: 4096, window: 192 };
 const MANY_SHALLOW: Client = Client { window: 128, ..MANY };
 const PIPELINING: Client = Client { sources: 1, ..MANY };
 
+/// A commit and a batch of signatures each take milliseconds, which only depth can fill.
+const MANY_DEEP: Client = Client { window: 2048, ..MANY };
+
 const STORED_ITEMS: u64 = 4096;
+const MILLION: usize = 1_000_000;
 
 pub const CONTENDERS: &[Contender] = &[
+    find_node("lookup/iacp-io-uring", IACP_IO_URING),
+    find_node("lookup/iacp-af-xdp", IACP_AF_XDP),
     Contender {
         name: "lookup/libtorrent",
         server: LIBTORRENT,
         client: MANY,
+        records: 0,
         workload: |_| Ok(Box::new(FindNode::new(8))),
     },
     Contender {
         name: "lookup/mainline",
         server: MAINLINE,
         client: MANY_SHALLOW,
+        records: 0,
         workload: |_| Ok(Box::new(FindNode::new(20))),
     },
     Contender {
         name: "lookup/aquatic",
         server: AQUATIC,
         client: MANY,
+        records: 0,
         workload: |site| Ok(Box::new(Announce::new(site.sources))),
     },
     Contender {
         name: "lookup/knot",
         server: KNOT,
         client: MANY_SHALLOW,
+        records: 0,
         workload: |_| Ok(Box::new(TxtQuery::new()?)),
     },
     echo("lookup/echo-mmsg", ECHO_MMSG),
     echo("lookup/echo-io-uring", ECHO_IO_URING),
     echo("lookup/echo-af-xdp", ECHO_AF_XDP),
+    find_value("get/iacp-io-uring", IACP_IO_URING, MANY, MILLION),
+    find_value("get/iacp-af-xdp", IACP_AF_XDP, MANY, MILLION),
     Contender {
         name: "get/libtorrent",
         server: LIBTORRENT,
         client: MANY,
+        records: 0,
         workload: |_| Ok(Box::new(Get::new(STORED_ITEMS))),
     },
+    find_value("pipelined-get/iacp-io-uring", IACP_IO_URING, PIPELINING, MILLION),
     Contender {
         name: "pipelined-get/libtorrent",
         server: LIBTORRENT,
         client: PIPELINING,
+        records: 0,
         workload: |_| Ok(Box::new(Get::new(STORED_ITEMS))),
+    },
+    Contender {
+        name: "put/iacp-io-uring",
+        server: IACP_IO_URING,
+        client: MANY_DEEP,
+        records: 0,
+        workload: |site| Ok(ours::Store::new(Recipe::default()).aimed_at(target(site)?)),
     },
     Contender {
         name: "put/mainline",
         server: MAINLINE,
         client: MANY_SHALLOW,
+        records: 0,
         workload: |_| Ok(Box::new(Put::default())),
     },
+    find_value("scale/io-uring-10k", IACP_IO_URING, MANY, 10_000),
+    find_value("scale/io-uring-10m", IACP_IO_URING, MANY, 10 * MILLION),
+    find_value("scale/af-xdp-10k", IACP_AF_XDP, MANY, 10_000),
+    find_value("scale/af-xdp-10m", IACP_AF_XDP, MANY, 10 * MILLION),
+    find_value("scale/pipelined-10k", IACP_IO_URING, PIPELINING, 10_000),
+    find_value("scale/pipelined-10m", IACP_IO_URING, PIPELINING, 10 * MILLION),
 ];
 
+/// These take 12 GB of memory and minutes of signing, so they run only when they are named.
+pub const ON_REQUEST: &str = "scale/";
+
+const fn find_node(name: &'static str, server: Server) -> Contender {
+    let workload = |site: &Site| {
+        target(site).map(|target| ours::FindNode::synthetic(target.node).aimed_at(target))
+    };
+    Contender { name, server, client: MANY, records: 0, workload }
+}
+
+const fn find_value(
+    name: &'static str,
+    server: Server,
+    client: Client,
+    records: usize,
+) -> Contender {
+    let workload = |site: &Site| {
+        Ok(ours::FindValue(population(&site.installed, site.records)?).aimed_at(target(site)?))
+    };
+    Contender { name, server, client, records, workload }
+}
+
 const fn echo(name: &'static str, server: Server) -> Contender {
-    Contender { name, server, client: MANY, workload: |_| Ok(Box::new(Echo)) }
+    Contender { name, server, client: MANY, records: 0, workload: |_| Ok(Box::new(Echo)) }
 }
 
 /// An open-loop run of a contender, at a share of some contender's peak in the same round.
@@ -97,16 +152,14 @@ pub struct Paced {
 }
 
 pub const PACED: &[Paced] = &[
+    latency("latency/iacp-io-uring", "lookup/iacp-io-uring"),
+    latency("latency/iacp-af-xdp", "lookup/iacp-af-xdp"),
     latency("latency/aquatic", "lookup/aquatic"),
     latency("latency/knot", "lookup/knot"),
-    latency("latency/echo-io-uring", "lookup/echo-io-uring"),
-    latency("latency/echo-af-xdp", "lookup/echo-af-xdp"),
-    overload("overload/libtorrent", "lookup/libtorrent"),
-    overload("overload/mainline", "lookup/mainline"),
+    overload("overload/iacp-io-uring", "lookup/iacp-io-uring"),
+    overload("overload/iacp-af-xdp", "lookup/iacp-af-xdp"),
     overload("overload/aquatic", "lookup/aquatic"),
     overload("overload/knot", "lookup/knot"),
-    overload("overload/echo-io-uring", "lookup/echo-io-uring"),
-    overload("overload/echo-af-xdp", "lookup/echo-af-xdp"),
 ];
 
 const fn latency(name: &'static str, contender: &'static str) -> Paced {
@@ -137,22 +190,29 @@ pub struct Ratio {
 const FASTEST_UDP_SERVER: &[&str] = &["lookup/aquatic", "lookup/knot"];
 
 pub const RATIOS: &[Ratio] = &[
-    rate("lookup/echo-io-uring", &["lookup/libtorrent"]),
-    rate("lookup/echo-io-uring", FASTEST_UDP_SERVER),
-    rate("lookup/echo-io-uring", &["lookup/echo-mmsg"]),
-    rate("lookup/echo-af-xdp", &["lookup/libtorrent"]),
-    rate("lookup/echo-af-xdp", FASTEST_UDP_SERVER),
-    Ratio { metric: Metric::P99Us, ..rate("latency/echo-io-uring", &["latency/aquatic"]) },
-    rate("overload/libtorrent", &["lookup/libtorrent"]),
-    rate("overload/mainline", &["lookup/mainline"]),
-    rate("overload/aquatic", &["lookup/aquatic"]),
-    rate("overload/knot", &["lookup/knot"]),
-    rate("overload/echo-io-uring", &["lookup/echo-io-uring"]),
-    rate("overload/echo-af-xdp", &["lookup/echo-af-xdp"]),
+    rate("lookup/iacp-io-uring", &["lookup/libtorrent"], "at least 2.7"),
+    rate("lookup/iacp-io-uring", FASTEST_UDP_SERVER, "at least 1.1"),
+    rate("lookup/iacp-io-uring", &["lookup/echo-io-uring", "lookup/echo-mmsg"], "at least 0.85"),
+    rate("lookup/iacp-af-xdp", &["lookup/libtorrent"], "at least 6"),
+    rate("lookup/iacp-af-xdp", FASTEST_UDP_SERVER, "at least 2.5"),
+    rate("lookup/iacp-af-xdp", &["lookup/echo-af-xdp"], "at least 0.7"),
+    rate("get/iacp-io-uring", &["get/libtorrent"], "at least 3"),
+    rate("get/iacp-af-xdp", &["get/libtorrent"], "at least 6"),
+    rate("pipelined-get/iacp-io-uring", &["pipelined-get/libtorrent"], "at least 15"),
+    rate("put/iacp-io-uring", &["put/mainline"], "at least 1.5"),
+    Ratio {
+        metric: Metric::P99Us,
+        ..rate("latency/iacp-io-uring", &["latency/aquatic"], "at most 1")
+    },
+    rate("overload/iacp-io-uring", &["lookup/iacp-io-uring"], "at least 0.9"),
+    rate("overload/iacp-af-xdp", &["lookup/iacp-af-xdp"], "at least 0.9"),
+    rate("scale/io-uring-10m", &["scale/io-uring-10k"], "at least 0.7"),
+    rate("scale/af-xdp-10m", &["scale/af-xdp-10k"], "at least 0.7"),
+    rate("scale/pipelined-10m", &["scale/pipelined-10k"], "at least 0.7"),
 ];
 
-const fn rate(case: &'static str, over: &'static [&'static str]) -> Ratio {
-    Ratio { metric: Metric::RepliesPerS, case, over, goal: None }
+const fn rate(case: &'static str, over: &'static [&'static str], goal: &'static str) -> Ratio {
+    Ratio { metric: Metric::RepliesPerS, case, over, goal: Some(goal) }
 }
 
 /// The cases that `wanted` accepts by name, and the contenders that those depend on.

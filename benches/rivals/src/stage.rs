@@ -62,6 +62,7 @@ impl Stage {
             address: SERVER_ADDRESS,
             interface: host.interface().to_owned(),
             sources: contender.client.sources,
+            records: contender.records,
         };
         let command = (contender.server.command)(&site)?;
         let swarm = contender.server.needs_swarm.then(|| Swarm::start(host)).transpose()?;

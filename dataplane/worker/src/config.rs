@@ -8,6 +8,10 @@ use crate::BackendKind;
 #[serde(default, deny_unknown_fields)]
 pub struct DataplaneConfig {
     pub backend: BackendKind,
+    /// For `af-xdp`. The default is the one that holds the first listen address beyond loopback.
+    pub interface: Option<String>,
+    /// For `af-xdp`: the receive queues to take. The default is all.
+    pub queues: Option<Vec<u32>>,
     /// How long a worker with a core of its own polls after its last packet before it sleeps.
     #[serde(with = "humantime_serde")]
     pub spin: Duration,
@@ -31,6 +35,8 @@ impl Default for DataplaneConfig {
     fn default() -> Self {
         Self {
             backend: BackendKind::Auto,
+            interface: None,
+            queues: None,
             spin: Duration::from_micros(200),
             socket_buffer_bytes: 4 << 20,
             tickets: 65_536,

@@ -92,6 +92,19 @@ impl Listener {
         self.address.ip().is_unspecified()
     }
 
+    #[cfg(target_os = "linux")]
+    pub(crate) fn is_dual_stack(&self) -> bool {
+        self.is_dual_stack
+    }
+
+    /// Whether the kernel would give this socket a datagram that was sent to `local`.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn takes(&self, local: SocketAddr) -> bool {
+        let is_covered =
+            self.is_wildcard() && (self.is_dual_stack || self.address.is_ipv4() == local.is_ipv4());
+        self.address.port() == local.port() && (is_covered || self.address.ip() == local.ip())
+    }
+
     pub fn report(&self) -> io::Result<ListenerReport> {
         let socket = socket2::SockRef::from(&self.socket);
         // Linux reports twice what it granted: the other half is for its own bookkeeping.

@@ -26,7 +26,7 @@ impl Worker {
         pipeline: Pipeline,
         spin: Duration,
     ) -> Result<Self, BackendError> {
-        let backend = choice.open(listeners, pipeline.lanes())?;
+        let backend = choice.open(listeners, &pipeline)?;
         Ok(Self { backend, pipeline, spin })
     }
 

@@ -21,6 +21,8 @@ pub enum Outcome {
     /// One datagram of a message that is not yet whole.
     Part,
     HandedOver,
+    /// Under AF_XDP, a frame with a wrong checksum or length.
+    BadFrame,
     Malformed,
     UnknownVersion,
     UnknownType,
@@ -46,6 +48,8 @@ pub enum Incident {
     /// The kernel refused a segmented send, and the worker has stopped making them.
     SegmentationDisabled,
     ReceiveRearmed,
+    /// The kernel dropped a frame because the AF_XDP ring was full.
+    FrameOverflow,
     TicketEvicted,
     /// A reply was ready only after its ticket had gone.
     ReplyOrphaned,

@@ -26,7 +26,10 @@ impl Datagram {
     /// # Panics
     /// If `bytes` are more than a datagram may be.
     pub fn new(path: Path, bytes: &[u8]) -> Self {
-        Self { path, bytes: bytes.try_into().expect("the header check bounds the length") }
+        Self {
+            path: path.lasting(),
+            bytes: bytes.try_into().expect("the header check bounds the length"),
+        }
     }
 }
 

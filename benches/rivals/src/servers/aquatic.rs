@@ -13,7 +13,7 @@ use crate::workloads::PEERS_PER_REPLY;
 pub const AQUATIC: Server = Server {
     name: "aquatic_udp",
     version: "0.9.0",
-    install: Some(install),
+    supply: super::Supply::Installed(install),
     command,
     needs_swarm: false,
 };

@@ -12,7 +12,7 @@ use crate::swarm;
 pub const LIBTORRENT: Server = Server {
     name: "libtorrent",
     version: "2.1.1",
-    install: Some(install_libtorrent),
+    supply: super::Supply::Installed(install_libtorrent),
     command: |site| {
         let mut python = Command::new(site.installed.join("bin/python"));
         python.arg(wrapper("libtorrent_server.py"));
@@ -25,7 +25,7 @@ pub const MAINLINE: Server = Server {
     name: "mainline",
     // As pinned in the wrapper's manifest.
     version: "8.0.1",
-    install: Some(|folder| {
+    supply: super::Supply::Installed(|folder| {
         run(cargo_install(folder).arg("--path").arg(wrapper("mainline"))).map(drop)
     }),
     command: |site| {

@@ -10,8 +10,13 @@ use super::{Server, Site};
 use crate::command::run;
 use crate::workloads::{ZONE, zone_file};
 
-pub const KNOT: Server =
-    Server { name: "knot", version: "3.2.6", install: Some(install), command, needs_swarm: false };
+pub const KNOT: Server = Server {
+    name: "knot",
+    version: "3.2.6",
+    supply: super::Supply::Installed(install),
+    command,
+    needs_swarm: false,
+};
 
 /// Unpacks the package and the libraries that the host lacks. Installing it would start a service.
 fn install(folder: &Path) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod aquatic;
 mod dht;
+pub mod iacp;
 mod knot;
 
 use std::fs;
@@ -18,8 +19,7 @@ pub use knot::KNOT;
 pub struct Server {
     pub name: &'static str,
     pub version: &'static str,
-    /// Puts the server into an empty folder, which later runs reuse. Ours need none.
-    pub install: Option<fn(&Path) -> Result<()>>,
+    pub supply: Supply,
     /// Writes any configuration, and returns the command that serves until it is killed. The
     /// runner puts it in its namespace and keeps all its threads on the server's core.
     pub command: fn(&Site) -> Result<Command>,
@@ -27,15 +27,25 @@ pub struct Server {
     pub needs_swarm: bool,
 }
 
+pub enum Supply {
+    /// It is this program.
+    Itself,
+    /// Put into an empty folder, which later runs reuse.
+    Installed(fn(&Path) -> Result<()>),
+    /// Brought up to date for each run, given the cache and the number of records to serve.
+    Built(fn(&Path, usize) -> Result<()>),
+}
+
 /// Where one server process runs.
 pub struct Site {
-    /// The folder that [`Server::install`] filled.
+    /// The folder that [`Server::supply`] filled.
     pub installed: PathBuf,
     /// An empty folder on disk, removed afterwards.
     pub scratch: PathBuf,
     pub address: SocketAddr,
     pub interface: String,
     pub sources: usize,
+    pub records: usize,
 }
 
 pub const ECHO_MMSG: Server = echo("echo, recvmmsg", |site| echo_command("mmsg", site));
@@ -43,7 +53,13 @@ pub const ECHO_IO_URING: Server = echo("echo, io_uring", |site| echo_command("io
 pub const ECHO_AF_XDP: Server = echo("echo, AF_XDP", |site| echo_command("af-xdp", site));
 
 const fn echo(name: &'static str, command: fn(&Site) -> Result<Command>) -> Server {
-    Server { name, version: env!("CARGO_PKG_VERSION"), install: None, command, needs_swarm: false }
+    Server {
+        name,
+        version: env!("CARGO_PKG_VERSION"),
+        supply: Supply::Itself,
+        command,
+        needs_swarm: false,
+    }
 }
 
 fn echo_command(backend: &str, site: &Site) -> Result<Command> {
@@ -54,10 +70,13 @@ fn echo_command(backend: &str, site: &Site) -> Result<Command> {
 
 impl Server {
     /// Installs the server unless the cache has it, and returns its folder.
-    pub fn installed_in(&self, cache: &Path) -> Result<PathBuf> {
+    pub fn installed_in(&self, cache: &Path, records: usize) -> Result<PathBuf> {
+        if let Supply::Built(build) = self.supply {
+            return build(cache, records).map(|()| cache.to_owned());
+        }
         let folder = cache.join(format!("{}-{}", self.name, self.version));
         let complete = folder.join("installed");
-        if let Some(install) = self.install
+        if let Supply::Installed(install) = self.supply
             && !complete.exists()
         {
             eprintln!("installing {} {} in {}", self.name, self.version, folder.display());
@@ -77,8 +96,12 @@ fn wrapper(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("servers").join(name)
 }
 
+fn cargo() -> Command {
+    Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
+}
+
 fn cargo_install(folder: &Path) -> Command {
-    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    let mut command = cargo();
     command.args(["install", "--quiet", "--locked", "--root"]).arg(folder);
     command.arg("--target-dir").arg(folder.join("build"));
     command

@@ -15,7 +15,9 @@ use super::{Backend, OUTBOX_TRANSMITS};
 use crate::listener::socket_for;
 use crate::{Listener, Pipeline};
 
+/// Marks every event that only ends a wait.
 const DOORBELL: Token = Token(usize::MAX);
+const EVENTS: usize = 256;
 
 struct PollWaker(mio::Waker);
 
@@ -47,9 +49,28 @@ impl MioBackend {
             Socket::new(listener.socket.try_clone()?, poll.registry(), Token(i))
         };
         let sockets = listeners.iter().enumerate().map(open).collect::<io::Result<_>>()?;
-        let events = Events::with_capacity(listeners.len() + 1);
+        let events = Events::with_capacity(EVENTS);
         let sender = Sender { listeners, sockets, outbox: Outbox::with_capacity(OUTBOX_TRANSMITS) };
         Ok(Self { poll, events, buffers: ReceiveBuffers::default(), sender })
+    }
+
+    pub fn has_input(&self) -> bool {
+        self.sender.sockets.iter().any(Socket::may_be_readable)
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn listeners(&self) -> &[Listener] {
+        &self.sender.listeners
+    }
+
+    /// Ends a wait whenever something new arrives at `file` too.
+    #[cfg(target_os = "linux")]
+    pub fn wake_for(&self, file: impl std::os::fd::AsRawFd) -> io::Result<()> {
+        self.poll.registry().register(
+            &mut mio::unix::SourceFd(&file.as_raw_fd()),
+            DOORBELL,
+            mio::Interest::READABLE,
+        )
     }
 }
 
@@ -93,6 +114,7 @@ impl Backend for MioBackend {
                     peer,
                     socket: Some(index as u8),
                     local_ip: local_ip.filter(|_| is_wildcard),
+                    frame: None,
                 };
                 pipeline.receive(now, path, datagram, &mut self.sender.outbox);
                 count += 1;
@@ -111,7 +133,7 @@ impl Backend for MioBackend {
     }
 
     fn wait(&mut self, timeout: Duration) -> io::Result<()> {
-        let has_input = self.sender.sockets.iter().any(Socket::may_be_readable);
+        let has_input = self.has_input();
         match self
             .poll
             .poll(&mut self.events, Some(if has_input { Duration::ZERO } else { timeout }))

@@ -209,7 +209,7 @@ impl Service {
 
     fn requester(&self, asker: &Asker<'_>) -> Requester {
         let Envelope { path, request_id, .. } = *asker.envelope;
-        Requester { worker: self.index, path, request_id, ticket: asker.ticket }
+        Requester { worker: self.index, path: path.lasting(), request_id, ticket: asker.ticket }
     }
 }
 

@@ -19,11 +19,19 @@ pub struct Path {
     pub socket: Option<u8>,
     /// On a wildcard socket, the address that the peer wrote to.
     pub local_ip: Option<IpAddr>,
+    /// Under kernel bypass, which frame of the current batch knows the way back.
+    pub frame: Option<u8>,
 }
 
 impl Path {
     pub fn to(peer: SocketAddr) -> Self {
-        Self { peer, socket: None, local_ip: None }
+        Self { peer, socket: None, local_ip: None, frame: None }
+    }
+
+    /// The same path for a reply that comes after the current batch.
+    #[must_use]
+    pub fn lasting(self) -> Self {
+        Self { frame: None, ..self }
     }
 }
 

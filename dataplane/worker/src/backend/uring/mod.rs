@@ -125,7 +125,8 @@ impl Backend for UringBackend {
             let Some(filled) = self.ring.take_filled() else { break };
             let socket = Some(filled.socket);
             if let Some(arrival) = Arrival::parse(self.ring.bytes(&filled)) {
-                let path = Path { peer: arrival.peer, socket, local_ip: arrival.local_ip };
+                let path =
+                    Path { peer: arrival.peer, socket, local_ip: arrival.local_ip, frame: None };
                 for datagram in arrival.datagrams() {
                     if self.outbox.is_full() {
                         self.flush(&pipeline.lanes().counters)?;
