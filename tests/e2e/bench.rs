@@ -1,0 +1,56 @@
+//! `iacp bench` measures valid replies. How many is not for a test to say.
+
+use serde_json::{Value, json};
+
+use crate::harness::*;
+
+on_each_backend!(every_workload_runs_on_its_own_node, every_workload_runs_via_an_overlay);
+
+const WORKLOADS: [&str; 5] = ["ping", "find-node", "find-value", "store", "resolve"];
+const TINY: &str = "--duration 200ms --window 8 --sources 8 --records 50";
+
+#[track_caller]
+fn assert_sound(result: &Value, workload: &str) {
+    assert_fields(result, json!({ "workload": workload, "invalid": 0 }));
+    for field in ["replies", "reply_bytes", "p50_us", "p99_us"] {
+        assert!(result[field].as_f64() > Some(0.0), "{field} in {result}");
+    }
+    assert!(result["lost"].is_u64() && result["replies_per_s"].is_number(), "{result}");
+}
+
+fn every_workload_runs_on_its_own_node(backend: Backend) {
+    let site = Site::new(backend);
+    for workload in WORKLOADS {
+        let command = format!("bench --json --workload {workload} {TINY} {}", site.node_flags());
+        let result = site.spawn_node(&command).wait().ok();
+        assert_sound(&result, workload);
+        assert_mentions(result["node"].as_str().unwrap(), &[backend.name()]);
+    }
+}
+
+fn every_workload_runs_via_an_overlay(backend: Backend) {
+    let overlay = Overlay::running(backend, 3);
+    wait_until("node 0 to know both others", || overlay.status(0)["peers"] == 2);
+    for workload in WORKLOADS {
+        let result = overlay.cli(0, &format!("bench --workload {workload} {TINY}")).ok();
+        assert_sound(&result, workload);
+    }
+    let paced = overlay.cli(0, "bench --workload ping --rate 100 --duration 500ms").ok();
+    assert_sound(&paced, "ping");
+    assert!(paced["sent"].as_u64() <= Some(51), "{paced}");
+}
+
+#[test]
+fn a_sweep_writes_its_report_and_plot() {
+    let site = Site::new(Backend::Auto);
+    let sweep = format!("bench --sweep --link-mbit 1000 {TINY} --report");
+    site.cli(&format!("{sweep} missing/sweep.json")).fails(exit::USAGE, &["missing"]);
+
+    let printed = site.cli(&format!("{sweep} sweep.json")).ok();
+    let report: Value = serde_json::from_str(&site.read("sweep.json")).unwrap();
+    assert_fields(&printed, report.clone());
+    assert_eq!(report["closed_loop"]["invalid"], 0);
+    assert!(report["highest_lossless_per_s"].is_number() && report["line_rate_share"].is_number());
+    assert!(!report["steps"].as_array().unwrap().is_empty());
+    assert_mentions(&site.read("sweep.svg"), &["<svg", "</svg>"]);
+}

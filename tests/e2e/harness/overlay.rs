@@ -1,0 +1,181 @@
+//! Nodes that share a signed roster.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::SocketAddr;
+use std::ops::Range;
+
+use iacp_client::{Client, Config, Eid, Identity, Network, Roster};
+use iacp_proto::{Member, RosterDraft};
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use super::process::{Ended, Process};
+use super::{Backend, PATIENCE, Site, identity};
+
+/// Cheap to make, yet still checked.
+const WORK_BITS: u8 = 4;
+
+pub struct Node {
+    pub eid: Eid,
+    pub address: SocketAddr,
+    /// By dotted key. They are written to `node-i.toml` at each start.
+    settings: BTreeMap<String, toml::Value>,
+    process: Option<Process>,
+}
+
+impl Node {
+    pub fn set(&mut self, key: &str, value: impl Into<toml::Value>) {
+        self.settings.insert(key.to_owned(), value.into());
+    }
+
+    pub fn process(&self) -> &Process {
+        self.process.as_ref().expect("the node runs")
+    }
+}
+
+pub struct Overlay {
+    // Declared first, so that the processes end before the site gives up its ports and folder.
+    pub nodes: Vec<Node>,
+    /// Signed and saved at each start. Its members are in the order of `nodes`.
+    pub draft: RosterDraft,
+    pub admin: Identity,
+    pub site: Site,
+}
+
+impl Overlay {
+    pub fn running(backend: Backend, size: usize) -> Self {
+        let mut overlay = Self::planned(backend, size);
+        overlay.start_all();
+        overlay
+    }
+
+    /// Nothing runs yet, so the roster and the settings can still be changed.
+    pub fn planned(backend: Backend, size: usize) -> Self {
+        let site = Site::new(backend);
+        let node = |index| {
+            let (name, address) = (format!("node-{index}"), site.address(index));
+            let mut node =
+                Node { eid: site.key(&name), address, settings: BTreeMap::new(), process: None };
+            node.set("key", format!("{name}.key"));
+            node.set("data_dir", name);
+            node.set("listen", vec![address.to_string()]);
+            node.set("admission.roster", "roster.pem");
+            node.set("records.work_bits", WORK_BITS);
+            site.node_settings().into_iter().for_each(|(key, value)| node.set(key, value));
+            node
+        };
+        let nodes: Vec<_> = (0..size).map(node).collect();
+        let member = |node: &Node| Member { eid: node.eid, addresses: vec![node.address] };
+        let draft = RosterDraft::new(nodes.iter().map(member).collect());
+        Self { nodes, draft, admin: identity("admin"), site }
+    }
+
+    /// Sets a config key of every node.
+    pub fn set(&mut self, key: &str, value: impl Into<toml::Value> + Clone) {
+        self.nodes.iter_mut().for_each(|node| node.set(key, value.clone()));
+    }
+
+    pub fn roster(&self) -> Roster {
+        self.draft.clone().sign(&self.admin, &Network::default()).unwrap()
+    }
+
+    pub fn all(&self) -> Range<usize> {
+        0..self.nodes.len()
+    }
+
+    /// Writes the roster and every node's config.
+    pub fn save(&self) {
+        self.roster().save(self.site.path("roster.pem")).unwrap();
+        for (index, node) in self.nodes.iter().enumerate() {
+            let lines = node.settings.iter().map(|(key, value)| format!("{key} = {value}\n"));
+            self.site.write(&format!("node-{index}.toml"), &lines.collect::<String>());
+        }
+    }
+
+    /// Starts `iacp run`, which ends at the latest with the calling thread.
+    pub fn spawn_run(&self, arguments: &str) -> Process {
+        self.site.spawn_node(&format!("run --json --stop-with {} {arguments}", std::process::id()))
+    }
+
+    /// Runs node 0 with `flags` that must keep it from starting.
+    pub fn refusal(&self, flags: &str) -> Ended {
+        self.save();
+        self.spawn_run(&format!("-c node-0.toml {flags}")).wait()
+    }
+
+    /// Returns when the nodes listen.
+    pub fn start(&mut self, nodes: Range<usize>) {
+        self.save();
+        for index in nodes.clone() {
+            let process = self.spawn_run(&format!("-c node-{index}.toml"));
+            assert!(self.nodes[index].process.replace(process).is_none(), "it was running");
+        }
+        for process in self.nodes[nodes].iter_mut().flat_map(|node| &mut node.process) {
+            process.await_output("\n");
+        }
+    }
+
+    pub fn start_all(&mut self) {
+        self.start(self.all());
+    }
+
+    /// Signals all of `nodes` before it waits for any. Only SIGKILL may end one uncleanly.
+    pub fn stop(&mut self, nodes: Range<usize>, signal: Signal) {
+        let take = |node: &mut Node| node.process.take().expect("the node runs");
+        let mut processes: Vec<_> = self.nodes[nodes].iter_mut().map(take).collect();
+        processes.iter_mut().for_each(|process| process.signal(signal));
+        for ended in processes.into_iter().map(Process::wait) {
+            assert!(signal == Signal::SIGKILL || ended.status.success(), "{ended:?}");
+        }
+    }
+
+    pub fn restart(&mut self, nodes: Range<usize>, signal: Signal) {
+        self.stop(nodes.clone(), signal);
+        self.start(nodes);
+    }
+
+    /// Restarts a node with its key and without its records.
+    pub fn wipe(&mut self, node: usize) {
+        self.stop(node..node + 1, Signal::SIGKILL);
+        fs::remove_dir_all(self.site.path(&format!("node-{node}"))).unwrap();
+        self.start(node..node + 1);
+    }
+
+    pub fn status(&self, node: usize) -> Value {
+        self.site.cli(&format!("status -c node-{node}.toml")).ok()
+    }
+
+    /// The copies of records on all nodes together.
+    pub fn copies(&self) -> usize {
+        self.all().map(|node| self.status(node)["records"].as_u64().unwrap() as usize).sum()
+    }
+
+    /// Runs a client command with `--json` through node `via`.
+    pub fn cli(&self, via: usize, arguments: &str) -> Ended {
+        self.cli_at(&self.nodes[via].address.to_string(), arguments)
+    }
+
+    /// The same with any `--via`. Unless the command has a timeout, it gets a generous one.
+    pub fn cli_at(&self, via: &str, arguments: &str) -> Ended {
+        let timeout = if arguments.contains("--timeout") { "" } else { "--timeout 30s" };
+        self.site.cli(&format!("{arguments} --via {via} {timeout}"))
+    }
+
+    /// Publishes the agent whose key [`Site::key`] saved under `name`.
+    pub fn publish(&self, via: usize, name: &str, locator: &str) -> Ended {
+        self.cli(via, &format!("publish --key {name}.key --locator {locator}"))
+    }
+
+    pub fn resolve(&self, via: usize, eid: Eid) -> Ended {
+        self.cli(via, &format!("resolve {eid}"))
+    }
+
+    pub fn client_config(&self, via: usize) -> Config {
+        Config { via: vec![self.nodes[via].address.into()], timeout: PATIENCE, ..Config::default() }
+    }
+
+    pub fn client(&self, via: usize) -> Client {
+        self.site.connect(self.client_config(via)).unwrap()
+    }
+}
