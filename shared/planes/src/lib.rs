@@ -1,6 +1,5 @@
 //! Where the dataplane and the control plane of a node meet: queues, and the tables that control
 //! publishes. Neither plane imports the other.
-#![forbid(unsafe_code)]
 
 mod counters;
 mod doorbell;

@@ -120,6 +120,9 @@ impl Backend for MioBackend {
                 count += 1;
             }
         }
+        while !pipeline.finish_reads(now, &mut self.sender.outbox) {
+            self.sender.flush(&pipeline.lanes().counters);
+        }
         Ok(count)
     }
 

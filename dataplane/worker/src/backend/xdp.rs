@@ -190,6 +190,9 @@ impl XdpBackend {
             let path = Path { peer: datagram.peer, socket: Some(socket as u8), local_ip, frame };
             pipeline.receive(now, path, datagram.payload, &mut replies.outbox);
         }
+        while !pipeline.finish_reads(now, &mut replies.outbox) {
+            replies.queue(tx, &pipeline.lanes().counters);
+        }
         replies.queue(tx, &pipeline.lanes().counters);
         batch.len()
     }

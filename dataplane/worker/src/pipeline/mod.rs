@@ -6,6 +6,7 @@
 mod service;
 mod tickets;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,12 +17,12 @@ use iacp_proto::call::RequestIds;
 use iacp_proto::ticket::TokenIssuer;
 use iacp_proto::wire::{
     Envelope, Header, HeaderError, MAX_DATAGRAM_BYTES, MAX_MESSAGE_BYTES, MessageType, Outbox,
-    Path, Reason, Reassembled, Reassembler, Reply, Sealing, Token,
+    Path, Reason, Reassembled, Reassembler, Reply, Sealing, TicketId, Token,
 };
-use iacp_proto::{Eid, Network, Now};
+use iacp_proto::{Eid, Key, Network, Now};
 use rand::rngs::StdRng;
 
-use self::service::{Asker, Response, Service};
+use self::service::{Asker, Reaction, Response, Service};
 use self::tickets::{TicketTable, owner_of};
 use crate::DataplaneConfig;
 
@@ -29,6 +30,9 @@ const REASSEMBLY_SLOTS: usize = 64;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 /// The most items taken from one lane between two batches of packets.
 const LANE_BATCH: usize = 1024;
+/// A ticketed read waits for this many later ones while its record comes from memory, or for the
+/// end of its batch.
+const READ_DELAY: usize = 6;
 
 /// What all workers of a node have in common, and what stays the same while it runs.
 #[derive(Clone)]
@@ -46,11 +50,18 @@ pub struct NodeFacts {
     pub tables: Arc<Tables>,
 }
 
+struct Read {
+    envelope: Envelope,
+    ticket: TicketId,
+    key: Key,
+}
+
 pub struct Pipeline {
     service: Service,
     network: [u8; 4],
     tickets: TicketTable,
     parts: Reassembler,
+    reads: VecDeque<Read>,
     /// The body of the reply that is being made.
     body: Vec<u8>,
     next_sweep: Duration,
@@ -64,6 +75,7 @@ impl Pipeline {
             service: Service::new(index, node, config),
             tickets: TicketTable::new(index, config.tickets, rng),
             parts: Reassembler::preallocated(REASSEMBLY_SLOTS),
+            reads: VecDeque::with_capacity(READ_DELAY + 1),
             body: Vec::with_capacity(MAX_MESSAGE_BYTES),
             next_sweep: Duration::ZERO,
             has_handed_over: false,
@@ -83,6 +95,7 @@ impl Pipeline {
     }
 
     /// Takes one datagram and adds at most one message to `outbox`, which must not be full.
+    /// [`Pipeline::finish_reads`] follows each batch.
     #[inline]
     pub fn receive(
         &mut self,
@@ -96,6 +109,20 @@ impl Pipeline {
         outcome
     }
 
+    /// Answers the reads that still wait. Gives `false` if `outbox` must be flushed first.
+    pub fn finish_reads(&mut self, now: Now, outbox: &mut Outbox) -> bool {
+        let records = &self.service.node.tables.records;
+        self.reads
+            .iter()
+            .rev()
+            .take(READ_DELAY / 2)
+            .for_each(|read| records.prefetch_items(&read.key));
+        while !self.reads.is_empty() && !outbox.is_full() {
+            self.answer_oldest_read(now, outbox);
+        }
+        self.reads.is_empty()
+    }
+
     /// Takes in what other threads have sent while `outbox` has room, and says how much that was.
     pub fn serve_lanes(&mut self, now: Now, outbox: &mut Outbox) -> usize {
         let mut served = 0;
@@ -106,6 +133,8 @@ impl Pipeline {
                 self.deliver(now, message, outbox);
             } else if let Some(mut datagram) = self.lanes().handed_over.pop() {
                 self.receive(now, datagram.path, &mut datagram.bytes, outbox);
+                // Either that added nothing to the outbox, or there is no read to finish.
+                self.finish_reads(now, outbox);
             } else {
                 break;
             }
@@ -206,23 +235,21 @@ impl Pipeline {
             &datagram[Header::OPEN_BYTES..],
             &mut self.body,
         );
-        match reply {
-            Some(reply)
-                if !outbox.push_open(&envelope, reply, allowance, |out| {
-                    out.extend_from_slice(&self.body)
-                }) =>
-            {
-                let (reason, outcome) = if Header::OPEN_BYTES + self.body.len() > MAX_DATAGRAM_BYTES
-                {
-                    (Reason::TicketRequired, Outcome::TicketRequired)
-                } else {
-                    (Reason::TokenRequired, Outcome::Unproven)
-                };
-                refuse(&envelope, reason, allowance, outbox);
-                outcome
-            }
-            _ => outcome,
+        let reply = match reply {
+            Reaction::Now(reply) => reply,
+            Reaction::Read(key) => self.service.write_value(&key, &mut self.body),
+            Reaction::Later => return outcome,
+        };
+        if outbox.push_open(&envelope, reply, allowance, |out| out.extend_from_slice(&self.body)) {
+            return outcome;
         }
+        let (reason, outcome) = if Header::OPEN_BYTES + self.body.len() > MAX_DATAGRAM_BYTES {
+            (Reason::TicketRequired, Outcome::TicketRequired)
+        } else {
+            (Reason::TokenRequired, Outcome::Unproven)
+        };
+        refuse(&envelope, reason, allowance, outbox);
+        outcome
     }
 
     fn sealed_request(
@@ -270,10 +297,37 @@ impl Pipeline {
         };
         let Response { outcome, reply } =
             self.service.serve(now, &asker, header.message_type, request, &mut self.body);
-        if let Some(reply) = reply {
-            outbox.push_sealed(&envelope, reply, &mut session.ticket, &self.body);
+        match reply {
+            Reaction::Now(reply) => {
+                outbox.push_sealed(&envelope, reply, &mut session.ticket, &self.body)
+            }
+            Reaction::Read(key) => {
+                self.delay_read(now, Read { envelope, ticket: sealing.ticket, key }, outbox)
+            }
+            Reaction::Later => {}
         }
         outcome
+    }
+
+    fn delay_read(&mut self, now: Now, read: Read, outbox: &mut Outbox) {
+        let records = &self.service.node.tables.records;
+        records.prefetch_slot(&read.key);
+        self.reads.push_back(read);
+        if let Some(halfway) = self.reads.iter().nth_back(READ_DELAY / 2) {
+            records.prefetch_items(&halfway.key);
+        }
+        if self.reads.len() > READ_DELAY {
+            self.answer_oldest_read(now, outbox);
+        }
+    }
+
+    fn answer_oldest_read(&mut self, now: Now, outbox: &mut Outbox) {
+        if let Some(Read { envelope, ticket, key }) = self.reads.pop_front()
+            && let Some(session) = self.tickets.get(now.uptime, ticket)
+        {
+            let reply = self.service.write_value(&key, &mut self.body);
+            outbox.push_sealed(&envelope, reply, &mut session.ticket, &self.body);
+        }
     }
 
     fn deliver(&mut self, now: Now, message: ToWorker, outbox: &mut Outbox) {

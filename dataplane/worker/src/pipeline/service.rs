@@ -24,8 +24,16 @@ pub struct Asker<'a> {
 
 pub struct Response {
     pub outcome: Outcome,
-    /// The type of the reply whose body has been written. `None` if it will come later.
-    pub reply: Option<MessageType>,
+    pub reply: Reaction,
+}
+
+pub enum Reaction {
+    /// The body of a reply of this type has been written.
+    Now(MessageType),
+    /// The reply is [`Service::write_value`] for this key.
+    Read(Key),
+    /// Another thread will reply.
+    Later,
 }
 
 pub struct Service {
@@ -112,7 +120,7 @@ impl Service {
 
     fn nodes(&mut self, outcome: Outcome, target: Key, body: &mut Vec<u8>) -> Response {
         self.view.load().contacts.write_closest(target, self.node.k, body);
-        Response { outcome, reply: Some(MessageType::Nodes) }
+        Response { outcome, reply: Reaction::Now(MessageType::Nodes) }
     }
 
     fn value(&mut self, now: Now, key: Key, body: &mut Vec<u8>) -> Response {
@@ -124,14 +132,20 @@ impl Service {
         if !roster.is_replica(&self.node.eid, &key) {
             return self.nodes(Outcome::FindValue, key, body);
         }
-        let roster_version = roster.version();
-        let mut value = |items: &[u8]| {
-            answer(Outcome::FindValue, &Reply::Value { roster_version, items }, body)
-        };
-        match self.node.tables.records.read(&key, |held| value(held.items)) {
-            Some(response) => response,
-            None => value(Items::EMPTY.as_bytes()),
-        }
+        Response { outcome: Outcome::FindValue, reply: Reaction::Read(key) }
+    }
+
+    #[inline]
+    pub fn write_value(&mut self, key: &Key, body: &mut Vec<u8>) -> MessageType {
+        let roster_version = self.view.load().roster.version();
+        body.clear();
+        let mut write = |items: &[u8]| Reply::Value { roster_version, items }.write(body);
+        self.node
+            .tables
+            .records
+            .read(key, |held| write(held.items))
+            .unwrap_or_else(|| write(Items::EMPTY.as_bytes()));
+        MessageType::Value
     }
 
     fn roster(&mut self, offset: usize, body: &mut Vec<u8>) -> Response {
@@ -216,7 +230,7 @@ impl Service {
 #[inline]
 fn answer(outcome: Outcome, reply: &Reply<&[u8]>, body: &mut Vec<u8>) -> Response {
     reply.write(body);
-    Response { outcome, reply: Some(reply.message_type()) }
+    Response { outcome, reply: Reaction::Now(reply.message_type()) }
 }
 
 fn refuse(outcome: Outcome, reason: Reason, body: &mut Vec<u8>) -> Response {
@@ -225,7 +239,7 @@ fn refuse(outcome: Outcome, reason: Reason, body: &mut Vec<u8>) -> Response {
 
 fn later(accepted: bool, outcome: Outcome, body: &mut Vec<u8>) -> Response {
     if accepted {
-        Response { outcome, reply: None }
+        Response { outcome, reply: Reaction::Later }
     } else {
         refuse(Outcome::QueueFull, Reason::Busy, body)
     }

@@ -142,6 +142,9 @@ impl Backend for UringBackend {
             }
             self.ring.recycle(filled);
         }
+        while !pipeline.finish_reads(now, &mut self.outbox) {
+            self.flush(&pipeline.lanes().counters)?;
+        }
         Ok(count)
     }
 
