@@ -12,6 +12,7 @@ mod cores;
 mod dev;
 mod faults;
 mod keys;
+mod python_client;
 mod records;
 mod rosters;
 mod startup;
