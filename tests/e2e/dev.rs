@@ -108,5 +108,5 @@ fn dev_names_the_node_whose_port_is_taken() {
     let site = Site::new(Backend::Auto);
     let _holder = site.occupy(1);
     let ended = spawn_dev(&site, "--json --nodes 2").wait();
-    ended.fails(exit::FAILED, &["node 1", &site.address(1).to_string(), "already in use"]);
+    ended.fails(exit::FAILED, &["node 1", &site.address(1).to_string(), "port is already in use"]);
 }

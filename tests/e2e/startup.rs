@@ -69,7 +69,9 @@ fn a_node_outside_its_roster_is_told_so() {
 #[track_caller]
 fn assert_port_is_refused(overlay: &Overlay) {
     let address = overlay.nodes[0].address.to_string();
-    overlay.refusal("--set data_dir=second").fails(exit::FAILED, &[&address, "already in use"]);
+    overlay
+        .refusal("--set data_dir=second")
+        .fails(exit::FAILED, &[&address, "port is already in use"]);
 }
 
 fn a_port_in_use_is_named(backend: Backend) {
