@@ -9,7 +9,8 @@ use crate::wire::Contact;
 
 /// After this long a peer stops holding up the others. Its late answer still counts.
 const SLOW_AFTER: Duration = Duration::from_millis(250);
-const MAX_CANDIDATES: usize = 128;
+/// Those that were asked do not count, or contacts that liars invent would crowd out real ones.
+const MAX_UNASKED: usize = 128;
 /// Several, so that a false address for a node cannot hide its true one.
 const MAX_ADDRESSES_PER_NODE: usize = 3;
 /// Ends a lookup that lying peers would keep feeding with ever closer contacts.
@@ -81,8 +82,14 @@ impl Lookup {
     }
 
     pub fn answered(&mut self, peer: &Contact, contacts: impl IntoIterator<Item = Contact>) {
-        if let Some(hops) = self.settle(peer, State::Answered) {
-            contacts.into_iter().for_each(|contact| self.learn(contact, hops + 1));
+        let Some(hops) = self.settle(peer, State::Answered) else { return };
+        // One address for each node, so that one liar cannot use up all of a node's places.
+        let mut named = Vec::new();
+        for contact in contacts {
+            if !named.contains(&contact.eid) {
+                named.push(contact.eid);
+                self.learn(contact, hops + 1);
+            }
         }
     }
 
@@ -142,6 +149,10 @@ impl Lookup {
         let distance = contact.eid.key().distance(&self.target);
         let at = self.candidates.partition_point(|known| known.distance <= distance);
         self.candidates.insert(at, Candidate { distance, contact, hops, state: State::Unasked });
-        self.candidates.truncate(MAX_CANDIDATES);
+        if self.candidates.len() - self.queries > MAX_UNASKED
+            && let Some(farthest) = self.candidates.iter().rposition(|c| c.state == State::Unasked)
+        {
+            self.candidates.remove(farthest);
+        }
     }
 }
