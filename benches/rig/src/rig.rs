@@ -71,13 +71,20 @@ impl Rig {
     }
 
     pub fn end_batch(&mut self) {
-        self.pipelines.iter_mut().for_each(|pipeline| pipeline.end_batch(self.now));
+        for pipeline in &mut self.pipelines {
+            while !pipeline.finish_reads(self.now, &mut self.outbox) {
+                self.outbox.clear();
+            }
+            pipeline.end_batch(self.now);
+        }
     }
 
-    /// What became of `datagram`, and what the worker sent at once.
+    /// What became of `datagram` in a batch of its own, and what the worker sent at once.
     pub fn deliver(&mut self, from: SocketAddr, datagram: &[u8]) -> (Outcome, Vec<Sent>) {
         self.outbox.clear();
-        (self.receive(from, &mut datagram.to_vec()), self.take_sent())
+        let outcome = self.receive(from, &mut datagram.to_vec());
+        self.end_batch();
+        (outcome, self.take_sent())
     }
 
     /// Grants the tickets that were asked for, has each worker serve its lanes, and gives what they sent.

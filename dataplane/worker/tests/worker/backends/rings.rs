@@ -7,17 +7,19 @@ use std::path::PathBuf;
 use iacp_dataplane::BackendKind;
 use iacp_planes::{Incident, Outcome};
 use iacp_proto::wire::{Request, Token};
-use iacp_rig::samples::key;
+use iacp_rig::samples::{key, record};
 
 use super::client::Client;
 use super::server::{BUFFER_BYTES, Server};
 use super::{eventually, on_each_backend};
 use crate::allocation::every_path;
-use crate::reads::assert_closest;
+use crate::find_value;
+use crate::reads::{assert_closest, value};
 
 on_each_backend!(
     receiving_goes_on_after_the_buffers_run_out,
     bursts_lose_and_mix_up_nothing,
+    each_ticketed_read_in_a_burst_gets_its_own_record,
     the_port_is_free_at_once_after_a_stop,
     an_idle_worker_is_not_iowait_where_the_kernel_lets_it_opt_out,
     the_loop_never_allocates,
@@ -68,6 +70,24 @@ fn bursts_lose_and_mix_up_nothing(backend: BackendKind) {
         }
     }
     assert_eq!(server.node.outcomes(Outcome::FindNode), (10 * CLIENTS * BURST) as u64);
+}
+
+/// These wait for their records, so the last of each batch are answered only at its end.
+fn each_ticketed_read_in_a_burst_gets_its_own_record(backend: BackendKind) {
+    let server = Server::running(backend, "127.0.0.1:0");
+    let hit_and_miss = |agent| [server.node.hold(&[record(agent)]), key(agent)];
+    let keys: Vec<_> = (0..32).flat_map(hit_and_miss).collect();
+    let mut clients: Vec<_> = (0..8).map(|_| Client::of(server.address)).collect();
+    clients.iter_mut().for_each(|client| client.connect(&server.node));
+    for burst in (1..=10).chain([keys.len()]).map(|count| &keys[..count]) {
+        for client in &mut clients {
+            let train = burst.iter().map(|key| client.peer.sealed(&find_value(*key)));
+            let train: Vec<_> = train.collect();
+            client.send_train(&train);
+        }
+        let expected: Vec<_> = burst.iter().map(|key| value(server.node.held(key))).collect();
+        clients.iter_mut().for_each(|client| assert_eq!(client.answers(burst.len()), expected));
+    }
 }
 
 fn the_port_is_free_at_once_after_a_stop(backend: BackendKind) {
