@@ -135,7 +135,7 @@ fn measure(arguments: &Arguments, cache: &Path) -> Result<Report> {
     ensure!(!stages.is_empty(), "no server could be started");
 
     let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    let contenders = stages.iter().map(Stage::entrant).collect();
+    let contenders = stages.iter().map(Stage::entrant).collect::<Result<_>>()?;
     let samples = rounds::run(&mut stages, &paced, &method, &interrupt)?;
     Ok(Report {
         started,

@@ -4,6 +4,7 @@
 mod chart;
 mod cli;
 mod command;
+mod conditions;
 mod echo;
 mod interrupt;
 mod lineup;

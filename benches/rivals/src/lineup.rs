@@ -5,6 +5,7 @@ use iacp_load::Workload;
 use iacp_workloads::{self as ours, Question, Recipe};
 use serde::Serialize;
 
+use crate::conditions::Condition;
 use crate::servers::iacp::{IACP_AF_XDP, IACP_IO_URING, population, target};
 use crate::servers::{
     AQUATIC, ECHO_AF_XDP, ECHO_IO_URING, ECHO_MMSG, KNOT, LIBTORRENT, MAINLINE, Server, Site,
@@ -141,12 +142,14 @@ const fn echo(name: &'static str, server: Server) -> Contender {
     Contender { name, server, client: MANY, records: 0, workload: |_| Ok(Box::new(Echo)) }
 }
 
-/// An open-loop run of a contender, at a share of some contender's peak in the same round.
+/// A further run of a contender: in an open loop, or under some condition.
 pub struct Paced {
     pub name: &'static str,
     pub contender: &'static str,
-    pub share: f64,
+    /// The rate to offer, as a share of `of_peak` in the same round. `None` is a closed loop.
+    pub share: Option<f64>,
     pub of_peak: &'static str,
+    pub condition: Condition,
     /// What the chart shows of it.
     pub metric: Metric,
 }
@@ -160,14 +163,40 @@ pub const PACED: &[Paced] = &[
     overload("overload/iacp-af-xdp", "lookup/iacp-af-xdp"),
     overload("overload/aquatic", "lookup/aquatic"),
     overload("overload/knot", "lookup/knot"),
+    tuned_overload("tuned-overload/iacp-io-uring", "lookup/iacp-io-uring"),
+    tuned_overload("tuned-overload/iacp-af-xdp", "lookup/iacp-af-xdp"),
+    tuned_overload("tuned-overload/aquatic", "lookup/aquatic"),
+    Paced {
+        share: None,
+        condition: Condition::DiskStalled,
+        ..overload("stalled-disk-get/iacp-io-uring", "get/iacp-io-uring")
+    },
 ];
 
 const fn latency(name: &'static str, contender: &'static str) -> Paced {
-    Paced { name, contender, share: 0.5, of_peak: "lookup/aquatic", metric: Metric::P99Us }
+    Paced {
+        name,
+        contender,
+        share: Some(0.5),
+        condition: Condition::Ordinary,
+        of_peak: "lookup/aquatic",
+        metric: Metric::P99Us,
+    }
+}
+
+const fn tuned_overload(name: &'static str, contender: &'static str) -> Paced {
+    Paced { condition: Condition::ReceiverYields, ..overload(name, contender) }
 }
 
 const fn overload(name: &'static str, contender: &'static str) -> Paced {
-    Paced { name, contender, share: 2.0, of_peak: contender, metric: Metric::RepliesPerS }
+    Paced {
+        name,
+        contender,
+        share: Some(2.0),
+        condition: Condition::Ordinary,
+        of_peak: contender,
+        metric: Metric::RepliesPerS,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -206,6 +235,9 @@ pub const RATIOS: &[Ratio] = &[
     },
     rate("overload/iacp-io-uring", &["lookup/iacp-io-uring"], "at least 0.9"),
     rate("overload/iacp-af-xdp", &["lookup/iacp-af-xdp"], "at least 0.9"),
+    rate("tuned-overload/iacp-io-uring", &["lookup/iacp-io-uring"], "at least 0.9"),
+    rate("tuned-overload/iacp-af-xdp", &["lookup/iacp-af-xdp"], "at least 0.9"),
+    rate("stalled-disk-get/iacp-io-uring", &["get/iacp-io-uring"], "at least 0.9"),
     rate("scale/io-uring-10m", &["scale/io-uring-10k"], "at least 0.7"),
     rate("scale/af-xdp-10m", &["scale/af-xdp-10k"], "at least 0.7"),
     rate("scale/pipelined-10m", &["scale/pipelined-10k"], "at least 0.7"),

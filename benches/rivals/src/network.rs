@@ -70,6 +70,10 @@ impl Network {
         Ok(client.run(open)?.context("opening the generator's transport")?)
     }
 
+    pub fn server_receiver(&self) -> i32 {
+        self.receivers[0].pid
+    }
+
     /// How long the kernel has spent receiving for the server.
     pub fn server_receive_time(&self) -> Result<Duration> {
         cpu_time(&self.receivers[0])

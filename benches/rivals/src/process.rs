@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use iacp_xdp::testbed::Host;
@@ -54,6 +54,29 @@ impl ServerProcess {
             }
         }
         Ok(())
+    }
+
+    pub fn thread_named(&self, name: &str) -> Result<i32> {
+        let named = self
+            .entry()?
+            .tasks()?
+            .flatten()
+            .find(|task| task.stat().is_ok_and(|stat| stat.comm == name));
+        Ok(named.with_context(|| format!("the server has no thread named {name}"))?.tid)
+    }
+
+    pub fn resident_bytes(&self) -> Result<u64> {
+        Ok(self.entry()?.statm()?.resident * procfs::page_size())
+    }
+
+    /// Waits for a server that says when it is ready, and gives the time that took.
+    pub fn await_ready(&mut self) -> Result<Duration> {
+        let started = Instant::now();
+        while !self.output().contains("ready") {
+            self.ensure_alive()?;
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        Ok(started.elapsed())
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {

@@ -28,6 +28,11 @@ pub struct Entrant {
     pub server: &'static str,
     pub version: &'static str,
     pub generator: String,
+    pub records: usize,
+    /// After the warm-up.
+    pub resident_bytes: u64,
+    /// From the start of the process until it serves, where it says so.
+    pub start_s: Option<f64>,
 }
 
 fn cell(value: Option<f64>, decimals: usize) -> String {

@@ -59,7 +59,9 @@ pub fn run(
             if let (Some(stage), Some(peak)) =
                 (stage, peaks.get(case.of_peak).filter(|it| **it > 0.0))
             {
-                samples.push(take(stage, case.name, Load::Rate(peak * case.share))?);
+                let closed_loop = Load::Window(stage.contender.client.window);
+                let load = case.share.map_or(closed_loop, |share| Load::Rate(peak * share));
+                samples.push(case.condition.during(stage, |stage| take(stage, case.name, load))?);
             }
         }
         // Nobody keeps the place that follows the heaviest load.

@@ -18,7 +18,7 @@ use crate::machine::{Cores, idle_time};
 use crate::network::{Network, SERVER_ADDRESS};
 use crate::process::ServerProcess;
 use crate::report::Entrant;
-use crate::servers::Site;
+use crate::servers::{Site, Supply};
 use crate::swarm::Swarm;
 
 const STARTUP_LIMIT: Duration = Duration::from_secs(30);
@@ -39,9 +39,11 @@ pub struct Stage {
     pub contender: &'static Contender,
     cores: Cores,
     generator: Generator,
-    server: ServerProcess,
+    pub server: ServerProcess,
     _swarm: Option<Swarm>,
-    network: Network,
+    pub network: Network,
+    pub site: Site,
+    start: Option<Duration>,
     _scratch: TempDir,
 }
 
@@ -66,11 +68,23 @@ impl Stage {
         };
         let command = (contender.server.command)(&site)?;
         let swarm = contender.server.needs_swarm.then(|| Swarm::start(host)).transpose()?;
-        let server = ServerProcess::start(&command, host, &site.scratch, cores.server)?;
+        let mut server = ServerProcess::start(&command, host, &site.scratch, cores.server)?;
+        let start = matches!(contender.server.supply, Supply::Built(_))
+            .then(|| server.await_ready())
+            .transpose()?;
         let generator =
             Generator::new(network.transport(site.sources)?, (contender.workload)(&site)?);
-        let mut stage =
-            Self { contender, cores, generator, server, _swarm: swarm, network, _scratch: scratch };
+        let mut stage = Self {
+            contender,
+            cores,
+            generator,
+            server,
+            _swarm: swarm,
+            network,
+            site,
+            start,
+            _scratch: scratch,
+        };
         stage.warm_up(interrupt)?;
         Ok(stage)
     }
@@ -100,10 +114,18 @@ impl Stage {
         }
     }
 
-    pub fn entrant(&self) -> Entrant {
-        let Contender { name, server, .. } = self.contender;
+    pub fn entrant(&self) -> Result<Entrant> {
+        let Contender { name, server, records, .. } = self.contender;
         let generator = self.generator.transport().describe();
-        Entrant { name, server: server.name, version: server.version, generator }
+        Ok(Entrant {
+            name,
+            server: server.name,
+            version: server.version,
+            generator,
+            records: *records,
+            resident_bytes: self.server.resident_bytes()?,
+            start_s: self.start.map(|start| start.as_secs_f64()),
+        })
     }
 
     /// Does the untimed work that precedes a measurement.
