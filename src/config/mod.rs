@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use iacp_client::Via;
-use iacp_dataplane::DataplaneConfig;
+use iacp_dataplane::{DataplaneConfig, LimitsConfig};
 use iacp_planes::Tables;
 use iacp_proto::record::{Policy, stamp};
 use iacp_proto::routing::RoutingConfig;
@@ -37,6 +37,7 @@ pub struct Config {
     pub admission: AdmissionConfig,
     pub routing: RoutingConfig,
     pub records: Policy,
+    pub limits: LimitsConfig,
 }
 
 #[derive(Clone, Debug, Default, serde::Deserialize)]
@@ -68,6 +69,7 @@ impl Default for Config {
             admission: AdmissionConfig::default(),
             routing: RoutingConfig::default(),
             records: Policy::default(),
+            limits: LimitsConfig::default(),
         }
     }
 }
@@ -100,7 +102,8 @@ impl Config {
     }
 
     fn validate(&self) -> anyhow::Result<()> {
-        let Self { dataplane, routing, records, .. } = self;
+        let Self { dataplane, routing, records, limits, .. } = self;
+        let rate = |key, value: u32| (key, value as usize, 1..=LimitsConfig::MAX_RATE as usize);
         let counts = [
             ("the number of listen addresses", self.listen.len(), 1..=MAX_LISTEN_ADDRESSES),
             ("dataplane.tickets", dataplane.tickets, 1..=DataplaneConfig::MAX_TICKETS),
@@ -110,6 +113,15 @@ impl Config {
             ("routing.replacements", routing.replacements, 0..=100),
             ("records.work_bits", records.work_bits.into(), 0..=stamp::MAX_BITS.into()),
             ("records.limit", records.limit, 1..=u32::MAX as usize),
+            rate("limits.prefix_rate", limits.prefix_rate),
+            rate("limits.contact_rate", limits.contact_rate),
+            rate("limits.ticket_rate", limits.ticket_rate),
+            rate("limits.unproven_rate", limits.unproven_rate),
+            rate("limits.error_rate", limits.error_rate),
+            rate("limits.zone_rate", limits.zone_rate),
+            ("limits.trip_factor", limits.trip_factor as usize, 1..=1_000_000),
+            ("limits.work_gamma", limits.work_gamma.into(), 0..=stamp::MAX_BITS.into()),
+            ("limits.table_slots", limits.table_slots, 1..=LimitsConfig::MAX_TABLE_SLOTS),
         ];
         for (key, value, range) in counts {
             ensure!(
@@ -130,6 +142,8 @@ impl Config {
             ("records.max_ttl", records.max_ttl, moment..=Policy::MAX_TTL),
             ("records.clock_skew", records.clock_skew, Duration::ZERO..=day),
             ("records.prune_interval", records.prune_interval, moment..=YEAR),
+            ("limits.burst", limits.burst, moment..=LimitsConfig::MAX_PERIOD),
+            ("limits.cooldown", limits.cooldown, moment..=LimitsConfig::MAX_PERIOD),
         ];
         for (key, value, range) in durations {
             let [least, most, shown] =

@@ -92,6 +92,7 @@ impl Node {
             generation: contact.generation,
             k: config.routing.k,
             work_bits: config.records.work_bits,
+            limits: config.limits,
             tokens: TokenIssuer::new(rand::random()),
             request_ids: caller.request_ids().clone(),
             fabric: fabric.clone(),

@@ -74,6 +74,7 @@ fn acknowledged_records_survive_sigkill_of_every_node_under_load(backend: Backen
     const BEFORE_THE_KILL: usize = 1000;
     let mut overlay = Overlay::planned(backend, 7);
     overlay.set("records.work_bits", 0);
+    overlay.set("limits.work_gamma", 0);
     overlay.start_all();
 
     let (mut client, mut acknowledged) = (overlay.client(0), Vec::<Published>::new());

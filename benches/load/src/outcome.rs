@@ -28,6 +28,9 @@ pub struct Outcome {
     pub lost: u64,
     /// Errors, wrong answers, answers to nothing that was asked, and unreadable datagrams.
     pub invalid: u64,
+    /// Those of the errors that said "busy".
+    #[serde(default)]
+    pub busy: u64,
     /// Answers to requests that were already settled: duplicates, or too late.
     pub stray: u64,
     /// Datagrams that were checked in full.

@@ -117,7 +117,8 @@ impl Leg<'_> {
                     Settled::Earlier => tally.counts.stray += 1,
                     Settled::NeverSent => tally.counts.invalid += 1,
                 },
-                Reply::Wrong(id) => {
+                reply @ (Reply::Wrong(id) | Reply::Busy(id)) => {
+                    tally.counts.busy += u64::from(reply == Reply::Busy(id));
                     ledger.settle(Request { source, id });
                     tally.counts.invalid += 1;
                 }

@@ -40,6 +40,8 @@ pub enum Reply {
     Answer(u32),
     /// An error or a wrong answer to the request with this id.
     Wrong(u32),
+    /// The server has refused the request with this id because of its load.
+    Busy(u32),
     /// Invalid, and not traceable to a request.
     Unreadable,
     /// Valid, but it ends no request: a query of the server's own, or part of a longer answer.

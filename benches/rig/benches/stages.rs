@@ -92,7 +92,7 @@ fn lane(c: &mut Criterion) {
     c.bench_function("stage/lane_push_and_pop", |b| {
         b.iter(|| {
             let record = black_box(record.as_bytes()).try_into().expect("a record fits");
-            lane.push(StoreJob { requester, needs_stamp: true, record });
+            lane.push(StoreJob { requester, record });
             lane.pop()
         });
     });
@@ -129,7 +129,7 @@ fn request(
     let from = peer.address;
     c.bench_function(&format!("request/{name}"), |b| {
         let prepare = || {
-            _ = (node.lanes(0).stores.pop(), node.lanes(0).handshakes.pop());
+            _ = (node.lanes(0).stores.pop(), node.lanes(0).contact_handshakes.pop());
             make(&mut peer)
         };
         let receive = |datagram: &mut Vec<u8>| assert_eq!(rig.receive(from, datagram), expected);

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use iacp_dataplane::{
-    BackendChoice, BackendKind, DataplaneConfig, Listener, NodeFacts, Pipeline, Worker,
+    BackendChoice, BackendKind, DataplaneConfig, LimitsConfig, Listener, NodeFacts, Pipeline,
+    Worker,
 };
 use iacp_planes::{Fabric, Held, Incident, Outcome, Tables, ToWorker, WorkerLanes};
 use iacp_proto::call::Caller;
-use iacp_proto::record::{Record, Versions, stamp};
+use iacp_proto::record::{Record, Versions};
 use iacp_proto::routing::{ContactIndex, RoutingConfig};
 use iacp_proto::ticket::{Responder, TokenIssuer};
 use iacp_proto::wire::Reason;
@@ -26,13 +27,33 @@ pub struct Setup {
     /// The record table holds `record(0..records)`.
     pub records: u32,
     pub config: DataplaneConfig,
+    pub work_bits: u8,
+    pub limits: LimitsConfig,
 }
 
 impl Default for Setup {
-    /// A replica of every key.
+    /// A replica of every key, which asks for no work and whose limits outlast a stopped clock.
     fn default() -> Self {
         let (publishers, config) = (Vec::new(), DataplaneConfig::default());
-        Self { workers: 1, members: 7, publishers, contacts: 200, records: 1, config }
+        let limits = LimitsConfig {
+            prefix_rate: LimitsConfig::MAX_RATE,
+            ticket_rate: LimitsConfig::MAX_RATE,
+            unproven_rate: LimitsConfig::MAX_RATE,
+            error_rate: LimitsConfig::MAX_RATE,
+            burst: LimitsConfig::MAX_PERIOD,
+            work_gamma: 0,
+            ..LimitsConfig::default()
+        };
+        Self {
+            workers: 1,
+            members: 7,
+            publishers,
+            contacts: 200,
+            records: 1,
+            config,
+            work_bits: 0,
+            limits,
+        }
     }
 }
 
@@ -60,7 +81,8 @@ impl Node {
             eid: own.eid(),
             generation: 1,
             k: RoutingConfig::default().k,
-            work_bits: stamp::DEFAULT_BITS,
+            work_bits: setup.work_bits,
+            limits: setup.limits,
             tokens: TokenIssuer::new([1; 32]),
             request_ids: Self::control_caller().request_ids().clone(),
             fabric: Arc::new(Fabric::new(setup.workers, 1)),
@@ -107,7 +129,7 @@ impl Node {
     /// Answers the handshakes that wait at `worker`, as a verify thread would.
     pub fn grant_tickets(&self, worker: usize) {
         let lanes = self.lanes(worker);
-        while let Some(job) = lanes.handshakes.pop() {
+        while let Some(job) = lanes.contact_handshakes.pop().or_else(|| lanes.handshakes.pop()) {
             lanes.replies.push(match self.responder.respond(&job.message) {
                 Ok(granted) => ToWorker::Grant(job.requester, Box::new(granted)),
                 Err(_) => ToWorker::Reply(job.requester, Reason::HandshakeFailed.into()),

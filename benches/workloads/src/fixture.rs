@@ -15,6 +15,13 @@ use crate::{Population, Target};
 
 const OVERLAY_NODES: u32 = 10_000;
 const ROWS_PER_COMMIT: usize = 1 << 16;
+/// Every guard still runs, and none is ever hit.
+const LIMITS: &str = "[limits]
+prefix_rate = 1_000_000_000
+ticket_rate = 1_000_000_000
+unproven_rate = 1_000_000_000
+error_rate = 1_000_000_000
+";
 
 /// The routing table that `node` would have in an overlay of ten thousand. Nobody calls these.
 pub fn synthetic_contacts(node: Eid) -> RoutingTable {
@@ -54,7 +61,7 @@ impl Fixture {
         roster.save(self.dir.join("roster.pem"))?;
         let config =
             format!("data_dir = '.'\nlisten = ['{listen}']\n[admission]\nroster = 'roster.pem'\n");
-        fs::write(self.config_path(), config)?;
+        fs::write(self.config_path(), config + LIMITS)?;
 
         let mut store = Store::open(&self.dir, &network)?;
         for first in (0..population.len()).step_by(ROWS_PER_COMMIT) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use iacp_load::{Check, Request, Workload};
 use iacp_proto::ticket::{Initiator, Ticket};
 use iacp_proto::wire::{
-    self, Envelope, Header, MAX_DATAGRAM_BYTES, MessageType, Outbox, Path, Reply, Token,
+    self, Envelope, Header, MAX_DATAGRAM_BYTES, MessageType, Outbox, Path, Reason, Reply, Token,
 };
 use iacp_proto::{Eid, Identity, Network};
 
@@ -66,6 +66,16 @@ struct Asking<Q> {
     body: Vec<u8>,
 }
 
+impl Source {
+    fn read<'a>(&self, header: &Header, datagram: &'a mut [u8]) -> Option<Reply<&'a [u8]>> {
+        let body = match (header.sealing, &self.ticket) {
+            (Some(sealing), Some(ticket)) => ticket.open(sealing.counter, datagram)?,
+            _ => &datagram[Header::OPEN_BYTES..],
+        };
+        Reply::parse(header.message_type, body).ok()
+    }
+}
+
 impl<Q> Asking<Q> {
     /// Frames `self.body`, under the source's ticket if it has one.
     fn frame(
@@ -108,7 +118,12 @@ impl<Q: Question> Workload for Asking<Q> {
         let Ok(header) = Header::parse(datagram) else { return iacp_load::Reply::Unreadable };
         let Ok(id) = u32::try_from(header.request_id) else { return iacp_load::Reply::Other };
         if header.message_type != Q::ANSWER || header.sealing.is_some() != Q::IS_TICKETED {
-            return iacp_load::Reply::Wrong(id);
+            return match self.sources[source].read(&header, datagram) {
+                Some(Reply::Error(refusal)) if refusal.reason == Reason::Busy => {
+                    iacp_load::Reply::Busy(id)
+                }
+                _ => iacp_load::Reply::Wrong(id),
+            };
         }
         if let (Check::Cheap, Some(least)) = (check, self.question.least_body_bytes()) {
             let framing = if Q::IS_TICKETED {
@@ -118,11 +133,7 @@ impl<Q: Question> Workload for Asking<Q> {
             };
             return iacp_load::Reply::judged(id, datagram.len() >= framing + least);
         }
-        let body = match (header.sealing, &self.sources[source].ticket) {
-            (Some(sealing), Some(ticket)) => ticket.open(sealing.counter, datagram),
-            _ => Some(&datagram[Header::OPEN_BYTES..]),
-        };
-        let reply = body.and_then(|body| Reply::parse(header.message_type, body).ok());
+        let reply = self.sources[source].read(&header, datagram);
         let is_right = |reply| self.question.is_right(&self.target, Request { source, id }, reply);
         iacp_load::Reply::judged(
             id,

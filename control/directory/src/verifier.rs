@@ -45,7 +45,11 @@ impl Verifier {
     }
 
     pub fn has_work(&self) -> bool {
-        let is_idle = |lanes: &WorkerLanes| lanes.handshakes.is_empty() && lanes.stores.is_empty();
+        let is_idle = |lanes: &WorkerLanes| {
+            lanes.contact_handshakes.is_empty()
+                && lanes.handshakes.is_empty()
+                && lanes.stores.is_empty()
+        };
         !(self.fabric.copies.is_empty() && self.fabric.workers.iter().all(is_idle))
     }
 
@@ -54,10 +58,10 @@ impl Verifier {
         self.turn = (self.turn + 1) % self.fabric.workers.len();
         let (later, first) = self.fabric.workers.split_at(self.turn);
         let workers = || first.iter().chain(later);
-        for job in workers()
-            .flat_map(|lanes| lanes.handshakes.drain(HANDSHAKE_BATCH))
-            .take(HANDSHAKE_BATCH)
-        {
+        // Other nodes come first, but with a batch of their own, so they cannot starve clients.
+        let contacts = workers().flat_map(|lanes| lanes.contact_handshakes.drain(HANDSHAKE_BATCH));
+        let others = workers().flat_map(|lanes| lanes.handshakes.drain(HANDSHAKE_BATCH));
+        for job in contacts.take(HANDSHAKE_BATCH).chain(others.take(HANDSHAKE_BATCH)) {
             self.shake_hands(&job);
             self.fabric.workers[usize::from(job.requester.worker)].bell.ring();
         }
@@ -100,9 +104,6 @@ impl Verifier {
         let record = Record::parse(&job.record).map_err(|_| Reason::Malformed)?;
         self.policy.check_new(&record, now.unix_ms)?;
         let key = self.key_held_here(&record)?;
-        if job.needs_stamp {
-            self.policy.check_stamp(&record, &self.network)?;
-        }
         Ok(Verified { key, record, origin: Origin::Submitted(job.requester) })
     }
 

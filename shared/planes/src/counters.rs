@@ -36,6 +36,14 @@ pub enum Outcome {
     Unsolicited,
     /// The sender may not ask this.
     Forbidden,
+    PrefixLimited,
+    /// Unticketed, from a prefix whose breaker has tripped.
+    PrefixTripped,
+    /// The worker's budget for replies to unproven addresses was spent.
+    UnprovenLimited,
+    TicketLimited,
+    WeakStamp,
+    ZoneTripped,
     QueueFull,
     Unavailable,
 }
@@ -53,6 +61,8 @@ pub enum Incident {
     TicketEvicted,
     /// A reply was ready only after its ticket had gone.
     ReplyOrphaned,
+    /// A request was refused in silence, for want of budget.
+    ErrorWithheld,
 }
 
 #[derive(Debug, Default)]

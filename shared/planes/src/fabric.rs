@@ -16,6 +16,8 @@ use crate::{
 pub struct WorkerLanes {
     /// To verify. Full: the caller hears "busy".
     pub handshakes: Lane<HandshakeJob>,
+    /// The same, from addresses in the routing table, so that no client can fill it.
+    pub contact_handshakes: Lane<HandshakeJob>,
     /// To verify. Full: the caller hears "busy".
     pub stores: Lane<StoreJob>,
     /// To control. Full: dropped, and the sender tries again.
@@ -62,6 +64,7 @@ impl Fabric {
         assert!((1..=Self::MAX_WORKERS).contains(&workers) && verifiers > 0);
         let worker = |_| WorkerLanes {
             handshakes: Lane::new(512),
+            contact_handshakes: Lane::new(256),
             stores: Lane::new(2048),
             upkeep: Lane::new(1024),
             repairs: Lane::new(1024),
@@ -124,6 +127,7 @@ impl Fabric {
             let name = |lane| format!("worker-{i}.{lane}");
             [
                 of(name("handshakes"), &lanes.handshakes),
+                of(name("contact_handshakes"), &lanes.contact_handshakes),
                 of(name("stores"), &lanes.stores),
                 of(name("upkeep"), &lanes.upkeep),
                 of(name("repairs"), &lanes.repairs),

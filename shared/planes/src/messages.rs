@@ -39,10 +39,10 @@ pub struct HandshakeJob {
     pub message: ArrayVec<u8, 160>,
 }
 
+/// From a listed publisher, or with a stamp that the worker has checked.
 #[derive(Debug)]
 pub struct StoreJob {
     pub requester: Requester,
-    pub needs_stamp: bool,
     pub record: ArrayVec<u8, { Record::MAX_BYTES }>,
 }
 

@@ -34,7 +34,12 @@ impl Network {
 
     /// What is signed or hashed for `purpose`: no two purposes or networks share a message.
     pub fn bind(&self, purpose: &str, content: &[u8]) -> Vec<u8> {
-        [b"iacp/1 ", purpose.as_bytes(), b"\0", self.name.as_bytes(), b"\0", content].concat()
+        self.bound(purpose, content).concat()
+    }
+
+    /// The pieces that [`Network::bind`] joins.
+    pub(crate) fn bound<'a>(&'a self, purpose: &'a str, content: &'a [u8]) -> [&'a [u8]; 6] {
+        [b"iacp/1 ", purpose.as_bytes(), b"\0", self.name.as_bytes(), b"\0", content]
     }
 }
 

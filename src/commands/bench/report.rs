@@ -57,8 +57,8 @@ pub fn run(heading: &Heading, outcome: &Outcome, output: Output) -> Result<(), F
     let dry = outcome.ran_dry.then(|| {
         row!["note", format!("the signed records ran out after {:.1} s", outcome.duration_s)]
     });
-    output
-        .print(&result, table(rows.into_iter().chain(dry).chain(limit(outcome.generator_limited))));
+    let notes = dry.into_iter().chain(busy(outcome.busy)).chain(limit(outcome.generator_limited));
+    output.print(&result, table(rows.into_iter().chain(notes)));
     Ok(())
 }
 
@@ -99,13 +99,21 @@ pub fn sweep(
         row!["lossless", format!("{:.0} replies a second", report.highest_lossless_per_s)],
         row!["line rate", share],
     ];
+    let refused = report.steps.iter().map(|step| step.outcome.busy).sum::<u64>();
+    let notes =
+        busy(report.closed_loop.busy + refused).into_iter().chain(limit(report.generator_limited));
     let files = written
         .map(|(json, svg)| row!["report", format!("{} and {}", json.display(), svg.display())]);
     output.print(
         &Headed { heading, result: report },
-        table(rows.into_iter().chain(limit(report.generator_limited)).chain(files)),
+        table(rows.into_iter().chain(notes).chain(files)),
     );
     Ok(())
+}
+
+fn busy(refusals: u64) -> Option<[String; 2]> {
+    let cause = "so this measures its [limits] or a full queue; `iacp status` there says which";
+    (refusals > 0).then(|| row!["note", format!("the node said busy {refusals} times, {cause}")])
 }
 
 fn limit(is_generator_limited: bool) -> Option<[String; 2]> {

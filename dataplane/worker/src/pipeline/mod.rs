@@ -1,8 +1,10 @@
 //! A datagram's way through a worker, cheapest check first: header, network, ticket, replay
-//! window, address, tag. What passes is a request for the [`Service`].
+//! window, address, tag, [`Guard`]. What passes is a request for the [`Service`].
 //!
 //! Nothing here allocates, locks, logs or does public-key work.
 
+mod guard;
+mod requests;
 mod service;
 mod tickets;
 
@@ -16,13 +18,15 @@ use iacp_planes::{
 use iacp_proto::call::RequestIds;
 use iacp_proto::ticket::TokenIssuer;
 use iacp_proto::wire::{
-    Envelope, Header, HeaderError, MAX_DATAGRAM_BYTES, MAX_MESSAGE_BYTES, MessageType, Outbox,
-    Path, Reason, Reassembled, Reassembler, Reply, Sealing, TicketId, Token,
+    Envelope, Header, HeaderError, MAX_DATAGRAM_BYTES, MAX_MESSAGE_BYTES, Outbox, Path, Reason,
+    Reassembler, Reply, TicketId, Token,
 };
 use iacp_proto::{Eid, Key, Network, Now};
 use rand::rngs::StdRng;
 
-use self::service::{Asker, Reaction, Response, Service};
+use self::guard::Guard;
+pub use self::guard::LimitsConfig;
+use self::service::Service;
 use self::tickets::{TicketTable, owner_of};
 use crate::DataplaneConfig;
 
@@ -43,6 +47,7 @@ pub struct NodeFacts {
     /// Contacts in a reply to FIND_NODE.
     pub k: usize,
     pub work_bits: u8,
+    pub limits: LimitsConfig,
     pub tokens: TokenIssuer,
     /// Recognises the replies to control's own requests.
     pub request_ids: RequestIds,
@@ -59,6 +64,7 @@ struct Read {
 pub struct Pipeline {
     service: Service,
     network: [u8; 4],
+    guard: Guard,
     tickets: TicketTable,
     parts: Reassembler,
     reads: VecDeque<Read>,
@@ -69,9 +75,10 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(index: u8, node: NodeFacts, config: &DataplaneConfig, rng: StdRng) -> Self {
+    pub fn new(index: u8, node: NodeFacts, config: &DataplaneConfig, mut rng: StdRng) -> Self {
         Self {
             network: node.network.tag(),
+            guard: Guard::new(&node, &mut rng),
             service: Service::new(index, node, config),
             tickets: TicketTable::new(index, config.tickets, rng),
             parts: Reassembler::preallocated(REASSEMBLY_SLOTS),
@@ -179,8 +186,8 @@ impl Pipeline {
             token: Token::NONE,
         };
         if header.network != self.network {
-            refuse(&envelope, Reason::WrongNetwork, datagram.len(), outbox);
-            return Outcome::WrongNetwork;
+            let cause = (Outcome::WrongNetwork, Reason::WrongNetwork);
+            return self.turn_away(now, &envelope, header.token, datagram, cause, outbox);
         }
         match header.sealing {
             None => self.open_request(now, envelope, &header, datagram, outbox),
@@ -198,8 +205,8 @@ impl Pipeline {
                     )
                 }
                 None => {
-                    refuse(&envelope, Reason::UnknownTicket, datagram.len(), outbox);
-                    Outcome::UnknownTicket
+                    let cause = (Outcome::UnknownTicket, Reason::UnknownTicket);
+                    self.turn_away(now, &envelope, header.token, datagram, cause, outbox)
                 }
             },
         }
@@ -213,100 +220,6 @@ impl Pipeline {
             self.service.send_upkeep(Upkeep::Reply(Datagram::new(path, datagram))),
             Outcome::Reply,
         )
-    }
-
-    fn open_request(
-        &mut self,
-        now: Now,
-        mut envelope: Envelope,
-        header: &Header,
-        datagram: &[u8],
-        outbox: &mut Outbox,
-    ) -> Outcome {
-        let is_proven;
-        (envelope.token, is_proven) =
-            self.service.node.tokens.check(now.uptime, envelope.path.peer, header.token);
-        let allowance = if is_proven { MAX_DATAGRAM_BYTES } else { datagram.len() };
-        let asker = Asker { envelope: &envelope, ticket: None, holder: None, is_proven };
-        let Response { outcome, reply } = self.service.serve(
-            now,
-            &asker,
-            header.message_type,
-            &datagram[Header::OPEN_BYTES..],
-            &mut self.body,
-        );
-        let reply = match reply {
-            Reaction::Now(reply) => reply,
-            Reaction::Read(key) => self.service.write_value(&key, &mut self.body),
-            Reaction::Later => return outcome,
-        };
-        if outbox.push_open(&envelope, reply, allowance, |out| out.extend_from_slice(&self.body)) {
-            return outcome;
-        }
-        let (reason, outcome) = if Header::OPEN_BYTES + self.body.len() > MAX_DATAGRAM_BYTES {
-            (Reason::TicketRequired, Outcome::TicketRequired)
-        } else {
-            (Reason::TokenRequired, Outcome::Unproven)
-        };
-        refuse(&envelope, reason, allowance, outbox);
-        outcome
-    }
-
-    fn sealed_request(
-        &mut self,
-        now: Now,
-        mut envelope: Envelope,
-        header: &Header,
-        sealing: Sealing,
-        datagram: &mut [u8],
-        outbox: &mut Outbox,
-    ) -> Outcome {
-        let Some(session) = self.tickets.get(now.uptime, sealing.ticket) else {
-            refuse(&envelope, Reason::UnknownTicket, datagram.len(), outbox);
-            return Outcome::UnknownTicket;
-        };
-        if !session.window.is_fresh(sealing.counter) {
-            return Outcome::Replayed;
-        }
-        // A ticket proves who is asking, not where: its holder could forge a victim's address.
-        let peer = envelope.path.peer;
-        if session.proven != peer {
-            let is_proven;
-            (envelope.token, is_proven) =
-                self.service.node.tokens.check(now.uptime, peer, header.token);
-            if !is_proven {
-                refuse(&envelope, Reason::TokenRequired, datagram.len(), outbox);
-                return Outcome::Unproven;
-            }
-        }
-        let Some(part) = session.ticket.open(sealing.counter, datagram) else {
-            return Outcome::Forged;
-        };
-        session.window.mark(sealing.counter);
-        (session.proven, session.was_used) = (peer, true);
-        let request = match self.parts.add(now.uptime, header, part) {
-            Reassembled::Whole(request) => request,
-            Reassembled::Incomplete => return Outcome::Part,
-            Reassembled::TooLong => return Outcome::Malformed,
-        };
-        let asker = Asker {
-            envelope: &envelope,
-            ticket: Some(sealing.ticket),
-            holder: session.holder.as_ref(),
-            is_proven: true,
-        };
-        let Response { outcome, reply } =
-            self.service.serve(now, &asker, header.message_type, request, &mut self.body);
-        match reply {
-            Reaction::Now(reply) => {
-                outbox.push_sealed(&envelope, reply, &mut session.ticket, &self.body)
-            }
-            Reaction::Read(key) => {
-                self.delay_read(now, Read { envelope, ticket: sealing.ticket, key }, outbox)
-            }
-            Reaction::Later => {}
-        }
-        outcome
     }
 
     fn delay_read(&mut self, now: Now, read: Read, outbox: &mut Outbox) {
@@ -341,6 +254,7 @@ impl Pipeline {
                 let id = self.tickets.insert(
                     granted.keys,
                     granted.holder,
+                    self.guard.open_account(granted.holder.as_ref()),
                     to.path.peer,
                     now.uptime + granted.lifetime,
                 );
@@ -382,13 +296,6 @@ impl Pipeline {
             Some(None) => self.lanes().counters.incident(Incident::ReplyOrphaned).add(1),
         }
     }
-}
-
-/// An open ERROR, or nothing if even that is more than `allowance`.
-fn refuse(envelope: &Envelope, reason: Reason, allowance: usize, outbox: &mut Outbox) {
-    outbox.push_open(envelope, MessageType::Error, allowance, |out| {
-        Reply::<&[u8]>::from(reason).write(out)
-    });
 }
 
 fn queued(accepted: bool, outcome: Outcome) -> Outcome {

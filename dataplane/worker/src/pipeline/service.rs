@@ -165,7 +165,10 @@ impl Service {
         }
         self.has_work_for_verify = true;
         let job = HandshakeJob { requester: self.requester(asker), message };
-        later(self.lanes().handshakes.push(job), Outcome::Handshake, body)
+        let is_contact = self.view.load().contacts.has_address(asker.envelope.path.peer);
+        let WorkerLanes { contact_handshakes, handshakes, .. } = self.lanes();
+        let lane = if is_contact { contact_handshakes } else { handshakes };
+        later(lane.push(job), Outcome::Handshake, body)
     }
 
     fn store(
@@ -178,16 +181,11 @@ impl Service {
         let Ok(record) = record.try_into() else {
             return refuse(Outcome::Malformed, Reason::Malformed, body);
         };
-        let roster = &self.view.load().roster;
-        let needs_stamp = roster.publishers().is_empty();
-        if !needs_stamp && !roster.lists_publisher(asker.holder) {
-            return refuse(Outcome::Forbidden, Reason::NotPublisher, body);
-        }
         if self.is_control_stalled(now) {
             return refuse(Outcome::Unavailable, Reason::Unavailable, body);
         }
         self.has_work_for_verify = true;
-        let job = StoreJob { requester: self.requester(asker), needs_stamp, record };
+        let job = StoreJob { requester: self.requester(asker), record };
         later(self.lanes().stores.push(job), Outcome::Store, body)
     }
 

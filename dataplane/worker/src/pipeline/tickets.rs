@@ -9,6 +9,8 @@ use iacp_proto::wire::TicketId;
 use rand::Rng;
 use rand::rngs::StdRng;
 
+use super::guard::Account;
+
 /// Slots that one sweep looks at.
 const SWEEP_SLOTS: usize = 1024;
 
@@ -25,6 +27,7 @@ pub struct Session {
     pub ticket: Ticket,
     pub window: ReplayWindow,
     pub holder: Option<Eid>,
+    pub account: Account,
     /// The last address that a token proved for this ticket.
     pub proven: SocketAddr,
     /// Since the eviction hand last passed.
@@ -63,6 +66,7 @@ impl TicketTable {
         &mut self,
         keys: TicketKeys,
         holder: Option<Eid>,
+        account: Account,
         proven: SocketAddr,
         expires_at: Duration,
     ) -> TicketId {
@@ -72,7 +76,7 @@ impl TicketTable {
         );
         let (ticket, window) = (Ticket::new(id, keys), ReplayWindow::default());
         self.slots[slot] =
-            Some(Session { ticket, window, holder, proven, was_used: false, expires_at });
+            Some(Session { ticket, window, holder, account, proven, was_used: false, expires_at });
         id
     }
 

@@ -106,7 +106,10 @@ impl Target {
         assert_eq!(counted, [<&str>::from(outcome)], "{datagram:02x?}");
         let node = self.rig.node.clone();
         let workers = &node.facts.fabric.workers;
-        let handshakes = workers.iter().map(|lanes| lanes.handshakes.drain(9).count()).sum();
+        let handshakes = workers
+            .iter()
+            .flat_map(|lanes| lanes.handshakes.drain(9).chain(lanes.contact_handshakes.drain(9)))
+            .count();
         if outcome == Outcome::HandedOver {
             assert_eq!(sent, []);
             (sent, counted) = self.counted(Rig::settle);

@@ -21,7 +21,7 @@ fn a_store_is_queued_intact_and_answered_later_under_its_ticket() {
     let mut peer = rig.connect(1, None);
     assert_eq!(rig.deliver(peer.address, &peer.sealed(&store(&record))), (Outcome::Store, vec![]));
     let job = rig.node.lanes(0).stores.pop().unwrap();
-    assert_eq!((&job.record[..], job.needs_stamp), (record.as_bytes(), true));
+    assert_eq!(&job.record[..], record.as_bytes());
     assert_eq!(job.requester.request_id, peer.request_id);
     assert_eq!(job.requester.ticket, peer.ticket.as_ref().map(|ticket| ticket.id()));
     rig.node.facts.fabric.reply(job.requester, Reply::Accepted);
@@ -30,15 +30,15 @@ fn a_store_is_queued_intact_and_answered_later_under_its_ticket() {
 
 #[test]
 fn a_roster_with_publishers_takes_stores_from_them_alone() {
-    let mut rig = Rig::new(Setup { publishers: vec![identity(50).eid()], ..Setup::default() });
+    let mut rig =
+        Rig::new(Setup { publishers: vec![identity(50).eid()], work_bits: 32, ..Setup::default() });
     for holder in [None, Some(&identity(51))] {
         let mut peer = rig.connect(1, holder);
         assert_eq!(rig.ask(&mut peer, &store(&record(1))), Reason::NotPublisher.into());
     }
     let mut peer = rig.connect(1, Some(&identity(50)));
     rig.deliver(peer.address, &peer.sealed(&store(&record(1))));
-    let stamps: Vec<_> = rig.node.lanes(0).stores.drain(9).map(|job| job.needs_stamp).collect();
-    assert_eq!(stamps, [false]);
+    assert_eq!(rig.node.lanes(0).stores.len(), 1);
 }
 
 #[test]
@@ -91,7 +91,9 @@ fn each_full_lane_answers_busy_and_holds_up_neither_the_others_nor_reads() {
     let (peer, node) = (&mut rig.connect(1, Some(&identity(1))), rig.node.clone());
     let (lanes, record, (_, message)) = (node.lanes(0), record(1), peer.start_handshake(None));
     let repair = Request::Repair(Kind::Locator, key(1));
-    overfill(&mut rig, peer, &lanes.handshakes, |peer| peer.open(&Request::Handshake(&message)));
+    overfill(&mut rig, peer, &lanes.contact_handshakes, |peer| {
+        peer.open(&Request::Handshake(&message))
+    });
     overfill(&mut rig, peer, &lanes.stores, |peer| peer.sealed(&store(&record)));
     overfill(&mut rig, peer, &lanes.repairs, |peer| peer.sealed(&repair));
     overfill(&mut rig, peer, &lanes.upkeep, |peer| peer.sealed(&hello(1)));

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::stamp::Challenge;
+use super::stamp::{Challenge, Stamp};
 use crate::signature::{Claim, check_batch};
 use crate::wire::{Malformed, Reader, encode_address};
 use crate::{Eid, Identity, Network};
@@ -259,6 +259,19 @@ impl Record {
     /// The expiry of a record that has been parsed before, without parsing it again.
     pub(super) fn expiry_of(bytes: &[u8]) -> Option<u64> {
         Some(u64::from_be_bytes(*bytes.get(EXPIRY_AT..)?.first_chunk()?))
+    }
+
+    /// The stamp of what may be a record, found without parsing or allocating.
+    pub fn stamp_of(bytes: &[u8], network: &Network) -> Option<Stamp> {
+        check_length(bytes.len()).ok()?;
+        let (rest, nonce) = bytes.split_last_chunk::<NONCE_BYTES>()?;
+        let signatures = 1 + usize::from(*rest.get(1)? == HAS_HOST);
+        let signed = &rest[..rest.len().checked_sub(signatures * SIGNATURE_BYTES)?];
+        Some(Stamp {
+            agent: Eid(*signed.get(EID_AT..)?.first_chunk()?),
+            challenge: Challenge::new(network, STAMP_PURPOSE, signed),
+            nonce: u64::from_be_bytes(*nonce),
+        })
     }
 
     /// The strength of the work stamp, in bits.

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use super::{Record, stamp};
-use crate::Network;
-use crate::wire::{Items, Kind, Reader, Reason, Refusal};
+use crate::wire::{Items, Kind, Reader, Reason};
 
 /// The `[records]` section of a node's config.
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
@@ -59,13 +58,6 @@ impl Policy {
         } else {
             Ok(())
         }
-    }
-
-    pub fn check_stamp(&self, record: &Record, network: &Network) -> Result<(), Refusal> {
-        if record.work(network) < self.work_bits.into() {
-            return Err(Refusal { reason: Reason::WeakStamp, detail: self.work_bits.into() });
-        }
-        Ok(())
     }
 
     /// Whether all that the records in `items` replaced must have expired too, so that their key

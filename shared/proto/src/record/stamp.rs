@@ -1,10 +1,41 @@
 //! Work stamps: a nonce that gives a hash many leading zero bits, bound to what it pays for.
 
-use crate::{Key, Network};
+use sha2::{Digest, Sha256};
+
+use crate::wire::{Reason, Refusal};
+use crate::{Eid, Key, Network};
 
 /// The draft's D_base.
 pub const DEFAULT_BITS: u8 = 16;
 pub const MAX_BITS: u8 = 32;
+
+/// The draft's D_req = D_base + floor(gamma * Queue_Current / Queue_Max).
+pub fn difficulty(base_bits: u8, gamma: u8, depth: usize, capacity: usize) -> u8 {
+    let bits = usize::from(base_bits) + usize::from(gamma) * depth / capacity;
+    bits.min(MAX_BITS.into()) as u8
+}
+
+/// The stamp on a record of which nothing else has been checked.
+#[derive(Clone, Copy, Debug)]
+pub struct Stamp {
+    pub agent: Eid,
+    pub(super) challenge: Challenge,
+    pub(super) nonce: u64,
+}
+
+impl Stamp {
+    pub fn check(&self, bits: u8) -> Result<(), Refusal> {
+        if self.challenge.strength(self.nonce) < bits.into() {
+            return Err(Refusal { reason: Reason::WeakStamp, detail: bits.into() });
+        }
+        Ok(())
+    }
+
+    /// The same for all stamps that pay for the same thing.
+    pub fn fingerprint(&self) -> u64 {
+        u64::from_be_bytes(std::array::from_fn(|i| self.challenge.0.0[i]))
+    }
+}
 
 /// The hash of what a stamp pays for. With the nonce it fills one SHA-256 block.
 #[derive(Clone, Copy, Debug)]
@@ -12,7 +43,8 @@ pub struct Challenge(Key);
 
 impl Challenge {
     pub fn new(network: &Network, purpose: &str, content: &[u8]) -> Self {
-        Self(Key::of(&network.bind(purpose, content)))
+        let hash = network.bound(purpose, content).iter().fold(Sha256::new(), Sha256::chain_update);
+        Self(Key(hash.finalize().into()))
     }
 
     pub fn strength(&self, nonce: u64) -> usize {

@@ -1,13 +1,17 @@
 //! A frozen set of contacts, already in wire form, from which FIND_NODE is answered.
 
+use std::net::SocketAddr;
+
 use super::XorIndex;
 use crate::Key;
-use crate::wire::Contact;
+use crate::wire::{Contact, encode_address};
 
 #[derive(Debug, Default)]
 pub struct ContactIndex {
     index: XorIndex,
     encoded: Vec<u8>,
+    /// Sorted.
+    addresses: Vec<(u128, u16)>,
 }
 
 impl ContactIndex {
@@ -18,7 +22,13 @@ impl ContactIndex {
         contacts.dedup_by_key(|(id, _)| *id);
         let mut encoded = Vec::with_capacity(contacts.len() * Contact::BYTES);
         contacts.iter().for_each(|(_, contact)| contact.write(&mut encoded));
-        Self { index: XorIndex::new(contacts.into_iter().map(|(id, _)| id).collect()), encoded }
+        let mut addresses = Vec::from_iter(contacts.iter().map(|(_, c)| sort_key(c.address)));
+        addresses.sort_unstable();
+        Self {
+            index: XorIndex::new(contacts.into_iter().map(|(id, _)| id).collect()),
+            encoded,
+            addresses,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -31,6 +41,10 @@ impl ContactIndex {
 
     pub fn all(&self) -> impl Iterator<Item = Contact> {
         Contact::list(&self.encoded)
+    }
+
+    pub fn has_address(&self, address: SocketAddr) -> bool {
+        self.addresses.binary_search(&sort_key(address)).is_ok()
     }
 
     /// Appends the body of a NODES reply.
@@ -49,4 +63,9 @@ impl ContactIndex {
     pub fn closest(&self, target: Key, count: usize) -> impl Iterator<Item = Contact> {
         self.closest_encoded(target, count).flat_map(Contact::list)
     }
+}
+
+fn sort_key(address: SocketAddr) -> (u128, u16) {
+    let [ip @ .., _, _] = encode_address(address);
+    (u128::from_ne_bytes(ip), address.port())
 }

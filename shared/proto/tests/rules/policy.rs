@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use iacp_proto::Network;
-use iacp_proto::record::Policy;
+use iacp_proto::record::{Policy, Record};
 use iacp_proto::wire::{Items, Kind, Reason, Refusal};
 use iacp_rig::samples::START;
 
@@ -59,8 +59,7 @@ fn a_key_is_forgotten_only_when_no_record_that_it_replaced_can_come_back() {
 fn a_stamp_one_bit_short_is_refused_with_the_bits_wanted() {
     let network = Network::default();
     let record = signed(1, NOW, 1).stamped(&network, 8);
-    let check =
-        |work_bits| Policy { work_bits, ..Policy::default() }.check_stamp(&record, &network);
+    let check = |bits| Record::stamp_of(record.as_bytes(), &network).unwrap().check(bits);
     let bits = record.work(&network) as u8;
     assert_eq!(check(bits), Ok(()));
     assert_eq!(

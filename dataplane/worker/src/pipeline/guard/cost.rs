@@ -1,0 +1,17 @@
+//! What a request takes from a bucket, in reads.
+
+use iacp_proto::wire::MessageType;
+
+pub const READ: u32 = 1;
+/// What a STORE takes from its prefix as well, since anyone can get more tickets.
+pub const UNLISTED_STORE: u32 = 50;
+
+#[inline]
+pub fn of(request: MessageType) -> u32 {
+    match request {
+        MessageType::GetRoster | MessageType::Store => 4,
+        MessageType::Hello | MessageType::Repair => 20,
+        MessageType::Handshake => 100,
+        _ => READ,
+    }
+}
