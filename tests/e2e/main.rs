@@ -1,17 +1,20 @@
 //! End-to-end tests: real `iacp` processes, driven through the CLI and the client library.
 //!
-//! They need Linux with io_uring, IPv6 on loopback and two CPUs.
+//! They need Linux with io_uring, IPv6 on loopback and two CPUs. Those that make network
+//! namespaces are ignored by default: they also need root, iproute2, util-linux, ethtool and nft.
 #![cfg(target_os = "linux")]
 
 mod harness;
 
 mod admission;
+mod af_xdp;
 mod bench;
 mod cli;
 mod cores;
 mod dev;
 mod faults;
 mod keys;
+mod lan;
 mod python_client;
 mod records;
 mod rosters;

@@ -1,6 +1,9 @@
 //! Starts, stops and questions real nodes. A [`Site`] is where one test's processes run, and an
-//! [`Overlay`] is a roster of nodes there.
+//! [`Overlay`] is a roster of nodes there. A site is on loopback or on a [`Lan`].
 
+mod backend;
+mod lan;
+mod namespace;
 mod overlay;
 mod process;
 mod replica;
@@ -14,10 +17,12 @@ use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::gettid;
 use serde_json::Value;
 
+pub use self::backend::Backend;
+pub(crate) use self::backend::{on_af_xdp, on_each_backend};
+pub use self::lan::{Host, INTERFACE, Lan};
 pub use self::overlay::Overlay;
 pub use self::process::Process;
-pub(crate) use self::site::on_each_backend;
-pub use self::site::{Backend, Site};
+pub use self::site::Site;
 
 /// Only a test that is about to fail waits this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -29,6 +29,10 @@ impl Node {
         self.settings.insert(key.to_owned(), value.into());
     }
 
+    pub fn unset(&mut self, key: &str) {
+        self.settings.remove(key).expect("the key is set");
+    }
+
     pub fn process(&self) -> &Process {
         self.process.as_ref().expect("the node runs")
     }
@@ -52,7 +56,10 @@ impl Overlay {
 
     /// Nothing runs yet, so the roster and the settings can still be changed.
     pub fn planned(backend: Backend, size: usize) -> Self {
-        let site = Site::new(backend);
+        Self::planned_at(Site::for_nodes(backend, size), size)
+    }
+
+    pub fn planned_at(site: Site, size: usize) -> Self {
         let node = |index| {
             let (name, address) = (format!("node-{index}"), site.address(index));
             let mut node =
@@ -93,9 +100,14 @@ impl Overlay {
         }
     }
 
-    /// Starts `iacp run`, which ends at the latest with the calling thread.
+    /// Starts `iacp run` where node 0 runs. It ends at the latest with the calling thread.
     pub fn spawn_run(&self, arguments: &str) -> Process {
-        self.site.spawn_node(&format!("run --json --stop-with {} {arguments}", std::process::id()))
+        self.spawn_run_on(0, "", arguments)
+    }
+
+    pub fn spawn_run_on(&self, node: usize, launcher: &str, arguments: &str) -> Process {
+        let run = format!("run --json --stop-with {} {arguments}", std::process::id());
+        self.site.spawn_on(node, launcher, &run)
     }
 
     /// Runs node 0 with `flags` that must keep it from starting.
@@ -108,7 +120,7 @@ impl Overlay {
     pub fn start(&mut self, nodes: Range<usize>) {
         self.save();
         for index in nodes.clone() {
-            let process = self.spawn_run(&format!("-c node-{index}.toml"));
+            let process = self.spawn_run_on(index, "", &format!("-c node-{index}.toml"));
             assert!(self.nodes[index].process.replace(process).is_none(), "it was running");
         }
         for process in self.nodes[nodes].iter_mut().flat_map(|node| &mut node.process) {
