@@ -41,6 +41,16 @@ fn every_workload_runs_via_an_overlay(backend: Backend) {
 }
 
 #[test]
+fn a_node_that_limits_the_benchmark_is_reported_as_busy() {
+    let mut overlay = Overlay::planned(Backend::Auto, 1);
+    overlay.set("limits.prefix_rate", 500);
+    overlay.set("limits.trip_factor", 1_000_000);
+    overlay.start_all();
+    let result = overlay.cli(0, "bench --workload ping --sources 1 --duration 1s").ok();
+    assert!(result["busy"].as_u64() > Some(0) && result["busy"] == result["invalid"], "{result}");
+}
+
+#[test]
 fn a_sweep_writes_its_report_and_plot() {
     let site = Site::new(Backend::Auto);
     let sweep = format!("bench --sweep --link-mbit 1000 {TINY} --report");

@@ -60,6 +60,17 @@ fn an_unknown_key_is_named_with_its_line_and_the_nearest_known_key() {
 }
 
 #[test]
+fn a_limit_out_of_range_is_named() {
+    let overlay = Overlay::planned(Backend::Auto, 1);
+    for (key, value) in [("ticket_rate", "0"), ("table_slots", "0"), ("cooldown", "2m")] {
+        let key = format!("limits.{key}");
+        overlay
+            .refusal(&format!("--set {key}={value}"))
+            .fails(exit::USAGE, &[&key, "must be from"]);
+    }
+}
+
+#[test]
 fn a_node_outside_its_roster_is_told_so() {
     let overlay = Overlay::planned(Backend::Auto, 1);
     let stranger = overlay.site.key("stranger").to_string();

@@ -118,7 +118,8 @@ impl Rig {
         peer
     }
 
-    fn take_sent(&mut self) -> Vec<Sent> {
+    /// What has been sent since the outbox was last emptied.
+    pub fn take_sent(&mut self) -> Vec<Sent> {
         let runs = self.outbox.transmits().flat_map(|run| {
             run.datagrams().map(move |bytes| Sent { to: run.path.peer, bytes: bytes.to_vec() })
         });

@@ -3,6 +3,7 @@
 mod allocation;
 #[cfg(target_os = "linux")]
 mod backends;
+mod guards;
 mod hostile;
 mod lanes;
 mod reads;
