@@ -40,11 +40,16 @@ impl Identity {
 
     /// Writes a new file with mode 0600. An existing file is never overwritten.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
+        write_durably(path.as_ref(), self.to_pem().as_bytes(), Mode::Secret)
+    }
+
+    /// The private key, as [`Identity::save`] writes it.
+    pub fn to_pem(&self) -> String {
         // Without the public half, because OpenSSL 3.0 cannot read PKCS#8 version 2.
         let der = KeypairBytes { secret_key: self.seed(), public_key: None }
             .to_pkcs8_der()
             .expect("32 bytes always encode");
-        write_durably(path.as_ref(), armour(KEY_LABEL, der.as_bytes()).as_bytes(), Mode::Secret)
+        armour(KEY_LABEL, der.as_bytes())
     }
 }
 

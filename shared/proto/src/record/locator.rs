@@ -194,6 +194,10 @@ impl Record {
         self.0.clone()
     }
 
+    pub fn form(&self) -> Form {
+        Form::from_repr(self.0[0]).expect("parse checked it")
+    }
+
     pub fn eid(&self) -> Eid {
         Eid(self.field(EID_AT))
     }
