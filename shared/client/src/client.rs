@@ -13,6 +13,7 @@ use iacp_proto::routing::Lookup;
 use iacp_proto::wire::Contact;
 use iacp_proto::{Eid, Key, Now, Roster};
 
+use crate::cache::MemoryCache;
 use crate::io::Io;
 use crate::known_admins::KnownAdmins;
 use crate::{Config, Error, Via};
@@ -21,6 +22,7 @@ use crate::{Config, Error, Via};
 pub struct Client {
     pub(crate) config: Config,
     pub(crate) directory: Directory,
+    pub(crate) cache: MemoryCache,
     entrance: Contact,
     io: Io,
     /// Operations from `begin_*` that have not ended. Others that nobody awaits were abandoned.
@@ -51,6 +53,7 @@ impl Client {
             known_admins()?.remember(way.via, &config.network, directory.roster().admin())?;
         }
         Ok(Self {
+            cache: MemoryCache::in_memory(&config),
             config,
             directory,
             entrance: node,
@@ -145,6 +148,7 @@ impl Client {
 
     /// Starts to submit `record` exactly as it is.
     pub fn begin_store(&mut self, record: Record) -> OperationId {
+        self.witness(&record);
         let id = self.directory.store(Now::read(), record);
         self.begun_by_hand.insert(id);
         id
@@ -182,7 +186,7 @@ impl Client {
         if !self.directory.has_completions() {
             self.io.drive(&mut self.directory, until, Directory::has_completions)?;
         }
-        Ok(self.directory.poll())
+        Ok(self.directory.poll().inspect(|(_, completion)| self.cache.observe(completion)))
     }
 
     /// Begins an operation for each input, a window at a time, and gives their ends in order.

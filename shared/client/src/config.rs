@@ -9,6 +9,8 @@ use std::time::Duration;
 use iacp_proto::wire::canonical;
 use iacp_proto::{Eid, EidError, Identity, Network};
 
+use crate::CacheLimits;
+
 /// A node to enter through: `HOST:PORT`, or `EID@HOST:PORT` to insist on its key.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(try_from = "String")]
@@ -108,8 +110,10 @@ pub struct Config {
     pub timeout: Duration,
     /// Operations that the `_all` calls keep in flight.
     pub window: usize,
-    /// Holds the generation journal and the remembered admins. The default is `$IACP_STATE_DIR`,
-    /// else `$XDG_STATE_HOME/iacp`, else `~/.local/state/iacp`.
+    /// For [`Client::resolve_cached`](crate::Client::resolve_cached).
+    pub cache: CacheLimits,
+    /// Holds the generation journal, the remembered admins and the saved cache. The default is
+    /// `$IACP_STATE_DIR`, else `$XDG_STATE_HOME/iacp`, else `~/.local/state/iacp`.
     pub state_dir: Option<PathBuf>,
 }
 
@@ -127,6 +131,7 @@ impl Default for Config {
             identity: None,
             timeout: Duration::from_secs(3),
             window: 512,
+            cache: CacheLimits::default(),
             state_dir: variable("IACP_STATE_DIR").or_else(|| Some(shared()?.join("iacp"))),
         }
     }

@@ -29,6 +29,8 @@ pub enum Error {
     NotAuthentic(iacp_proto::Network),
     #[error("a TTL is more than zero and at most 48h, not {}", humantime::format_duration(*.0))]
     Ttl(Duration),
+    #[error("a record that is kept needs a TTL of at least 1s, not {}", humantime::format_duration(*.0))]
+    TtlTooShortToKeep(Duration),
     #[error("generation {generation} is {} ahead of this machine's clock, which has gone back or is slow", humantime::format_duration(*ahead))]
     ClockBehind { generation: u64, ahead: Duration },
     #[error("there is no home directory for the client's state; set IACP_STATE_DIR")]

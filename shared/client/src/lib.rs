@@ -2,7 +2,7 @@
 //!
 //! A [`Client`] needs only the address of one node. It fetches the overlay's roster there, and from
 //! then on talks to each key's replicas directly, over tickets that it keeps. It checks every
-//! signature itself. Calls block, and no thread runs in the background.
+//! signature itself. Calls block, and a client runs no thread between them.
 //!
 //! ```no_run
 //! use iacp_client::{Client, Config, Content, DEFAULT_TTL, Identity};
@@ -25,24 +25,32 @@
 //!
 //! One call at a time costs a round trip each. [`Client::resolve_all`] and [`Client::publish_all`]
 //! keep hundreds in flight, and [`Client::begin_resolve`] lets a program do its own scheduling.
+//! A [`Keeper`] keeps agents published, and [`Client::resolve_cached`] saves repeated round trips.
 #![forbid(unsafe_code)]
 
+mod cache;
 mod client;
 mod config;
 mod error;
 mod io;
 mod journal;
+mod keeper;
 mod known_admins;
+mod manifest;
+mod parallel;
 mod publishing;
 mod state_file;
 
+pub use cache::{CacheLimits, Resolved, SavedCache};
 pub use client::Client;
 pub use config::{Config, Via, ViaError};
 pub use error::Error;
 pub use iacp_proto::call::{
     Completion, OperationId, Published, Resolution, Standing, Unavailable, WriteError,
 };
-pub use iacp_proto::record::{Content, Record};
+pub use iacp_proto::record::{Content, Form, Record};
 pub use iacp_proto::{Eid, Identity, Key, Network, Roster};
 pub use journal::Journal;
-pub use publishing::{DEFAULT_TTL, Publication, expiry_after};
+pub use keeper::{Keeper, Upkeep};
+pub use manifest::{Manifest, ManifestLine};
+pub use publishing::{Agent, DEFAULT_TTL, Publication, expiry_after};

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use iacp_proto::call::Published;
-use iacp_proto::record::{Content, Policy, Record};
-use iacp_proto::{Identity, Now};
+use iacp_proto::record::{Content, Form, Policy, Record, Versions};
+use iacp_proto::{Identity, Network, Now};
 
-use crate::{Client, Error, Journal};
+use crate::{Client, Error, Journal, SavedCache, parallel};
 
 /// The longest that a record may live. Refresh it well before then.
 pub const DEFAULT_TTL: Duration = Policy::MAX_TTL;
@@ -26,6 +26,53 @@ pub struct Publication<'a> {
     pub agent: &'a Identity,
     pub content: &'a Content,
     pub ttl: Duration,
+}
+
+impl Publication<'_> {
+    /// Without a stamp. Its life starts now.
+    pub(crate) fn sign(
+        &self,
+        network: &Network,
+        form: Form,
+        generation: u64,
+    ) -> Result<Record, Error> {
+        let expires_ms = expiry_after(self.ttl)?;
+        Ok(Record::sign_as(form, None, network, self.agent, generation, expires_ms, self.content)?)
+    }
+
+    /// A move is announced as the draft's MIGRATION_VECTOR.
+    fn form_after(&self, predecessors: &Versions) -> Form {
+        let Content { locator, endpoints, .. } = self.content;
+        let was_elsewhere = |record: &Record| {
+            let was = record.content();
+            record.is_reachable() && (&was.locator, &was.endpoints) != (locator, endpoints)
+        };
+        let is_reachable = locator.is_some() || !endpoints.is_empty();
+        if is_reachable && predecessors.records().iter().any(was_elsewhere) {
+            Form::Migration
+        } else {
+            Form::Register
+        }
+    }
+}
+
+/// A key, and what to publish under it.
+#[derive(Clone, Debug)]
+pub struct Agent {
+    pub identity: Identity,
+    pub content: Content,
+}
+
+impl Agent {
+    pub fn publication(&self, ttl: Duration) -> Publication<'_> {
+        Publication { agent: &self.identity, content: &self.content, ttl }
+    }
+}
+
+/// A write that failed may still spread, so what was sent matters beside the result.
+pub(crate) struct Attempt {
+    pub sent: Option<Record>,
+    pub result: Result<Published, Error>,
 }
 
 impl Client {
@@ -47,8 +94,8 @@ impl Client {
         self.publish(agent, &Content::default(), DEFAULT_TTL)
     }
 
-    /// [`Client::publish`] for each, pipelined. Results come in order. If an agent comes twice, the
-    /// later entry wins.
+    /// [`Client::publish`] for each, pipelined, and signed and stamped on all cores. Results come
+    /// in order. If an agent comes twice, the later entry wins.
     ///
     /// ```no_run
     /// use iacp_client::{Client, Config, Content, DEFAULT_TTL, Identity, Publication};
@@ -69,22 +116,11 @@ impl Client {
         &mut self,
         publications: &[Publication<'_>],
     ) -> Vec<Result<Published, Error>> {
-        let mut results = Vec::with_capacity(publications.len());
-        while results.len() < publications.len() {
-            // One round shares one generation, so no agent may be in it twice.
-            let rest = &publications[results.len()..];
-            let mut agents = HashSet::new();
-            let round = rest
-                .iter()
-                .take(self.round_size())
-                .take_while(|one| agents.insert(one.agent.eid()))
-                .count();
-            results.extend(self.publish_round(&rest[..round]));
-        }
-        results
+        self.attempt_all(publications).into_iter().map(|attempt| attempt.result).collect()
     }
 
-    /// Extends a published record's life. It keeps its generation, so it never overtakes a newer one.
+    /// Extends a published record's life. It keeps its form and its generation, so it never
+    /// overtakes a newer one.
     pub fn refresh(
         &mut self,
         agent: &Identity,
@@ -96,14 +132,8 @@ impl Client {
         if record.eid() != agent.eid() || !record.is_authentic(network) {
             return Err(Error::NotAuthentic(network.clone()));
         }
-        let renewed = Record::sign(
-            network,
-            agent,
-            record.generation(),
-            expiry_after(ttl)?,
-            &record.content(),
-        );
-        self.store_each([renewed.map_err(Error::from)]).remove(0)
+        let publication = Publication { agent, content: &record.content(), ttl };
+        self.renew_all(&[(publication, record)]).remove(0).result
     }
 
     /// Submits a record that was signed elsewhere, and stamps it if it needs that.
@@ -113,43 +143,81 @@ impl Client {
 
     /// [`Client::store`] for each, pipelined. Results come in order.
     pub fn store_all(&mut self, records: &[Record]) -> Vec<Result<Published, Error>> {
-        let network = self.config.network.clone();
         let mut results = Vec::with_capacity(records.len());
         for round in records.chunks(self.round_size()) {
-            let checked = round.iter().zip(Record::check_all(round, &network)).map(
-                |(record, is_authentic)| {
-                    is_authentic
-                        .then(|| record.clone())
-                        .ok_or_else(|| Error::NotAuthentic(network.clone()))
-                },
-            );
-            results.extend(self.store_each(checked));
+            let checked: Vec<_> =
+                round.iter().zip(Record::check_all(round, &self.config.network)).collect();
+            let attempts = self.submit(&checked, |network, &(record, is_authentic)| {
+                is_authentic
+                    .then(|| record.clone())
+                    .ok_or_else(|| Error::NotAuthentic(network.clone()))
+            });
+            results.extend(attempts.into_iter().map(|attempt| attempt.result));
         }
         results
     }
 
-    /// Long enough to keep the pipeline full, and short enough that no record ages on the way.
-    fn round_size(&self) -> usize {
+    /// How many agents [`Client::publish_all`] takes on at once: enough to keep the pipeline full,
+    /// and few enough that no record ages on the way. A stream is best cut into rounds of this size.
+    pub fn round_size(&self) -> usize {
         if self.directory.work_bits() == 0 { 8192 } else { 256 }
     }
 
-    fn publish_round(&mut self, round: &[Publication<'_>]) -> Vec<Result<Published, Error>> {
+    pub(crate) fn attempt_all(&mut self, publications: &[Publication<'_>]) -> Vec<Attempt> {
+        let mut attempts = Vec::with_capacity(publications.len());
+        while attempts.len() < publications.len() {
+            // One round shares one generation, so no agent may be in it twice.
+            let rest = &publications[attempts.len()..];
+            let mut agents = HashSet::new();
+            let round = rest
+                .iter()
+                .take(self.round_size())
+                .take_while(|one| agents.insert(one.agent.eid()))
+                .count();
+            attempts.extend(self.publish_round(&rest[..round]));
+        }
+        attempts
+    }
+
+    /// Each record must be the one that was signed for its publication.
+    pub(crate) fn renew_all(&mut self, renewals: &[(Publication<'_>, &Record)]) -> Vec<Attempt> {
+        self.submit(renewals, |network, (one, record)| {
+            one.sign(network, record.form(), record.generation())
+        })
+    }
+
+    fn publish_round(&mut self, round: &[Publication<'_>]) -> Vec<Attempt> {
         let resolutions = self.resolve_all(round.iter().map(|one| one.agent.eid()));
         let seen: Vec<_> =
-            resolutions.map(|found| Ok(found?.versions.generation().unwrap_or(0))).collect();
-        let highest = seen.iter().flatten().copied().max().unwrap_or(0);
+            round.iter().zip(resolutions.map(|found| found.map(|found| found.versions))).collect();
+        let highest = seen.iter().filter_map(|(_, seen)| seen.as_ref().ok()?.generation()).max();
         let generation = Journal::new(self.config.state_dir.as_deref())
-            .and_then(|journal| journal.next(highest));
-        let network = self.config.network.clone();
-        self.store_each(round.iter().zip(seen).map(|(one, seen): (_, Result<_, Error>)| {
-            seen?;
-            Ok(Record::sign(
-                &network,
-                one.agent,
-                generation.clone()?,
-                expiry_after(one.ttl)?,
-                one.content,
-            )?)
-        }))
+            .and_then(|journal| journal.next(highest.unwrap_or(0)));
+        self.submit(&seen, |network, (one, seen)| {
+            let form = one.form_after(seen.as_ref().map_err(Error::clone)?);
+            one.sign(network, form, generation.clone()?)
+        })
+    }
+
+    /// Other threads make and stamp the records, while this one stores those that are ready.
+    fn submit<T: Sync>(
+        &mut self,
+        inputs: &[T],
+        make: impl Fn(&Network, &T) -> Result<Record, Error> + Sync,
+    ) -> Vec<Attempt> {
+        let (network, bits) = (self.config.network.clone(), self.work_bits());
+        let stamp = |input: &T| Ok(make(&network, input)?.stamped(&network, bits));
+        let mut attempts = Vec::with_capacity(inputs.len());
+        parallel::map_in_runs(inputs, stamp, |run: Vec<Result<Record, Error>>| {
+            let sent: Vec<_> = run.iter().map(|record| record.as_ref().ok().cloned()).collect();
+            let results = self.store_each(run);
+            sent.iter().flatten().for_each(|record| self.witness(record));
+            // A cache that cannot be opened serves no hits either.
+            _ = SavedCache::new(&self.config).witness(sent.iter().flatten());
+            attempts.extend(
+                sent.into_iter().zip(results).map(|(sent, result)| Attempt { sent, result }),
+            );
+        });
+        attempts
     }
 }
