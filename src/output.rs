@@ -25,11 +25,18 @@ pub struct Failure {
     pub cause: String,
     /// What is known all the same, for `--json`.
     pub fields: Value,
+    /// It sums up a stream whose results have each named their own error.
+    is_summary: bool,
 }
 
 impl Failure {
     pub fn new(exit: Exit, cause: impl Display) -> Self {
-        Self { exit, cause: format!("{cause:#}"), fields: Value::Null }
+        Self { exit, cause: format!("{cause:#}"), fields: Value::Null, is_summary: false }
+    }
+
+    /// Goes to stderr even with `--json`, so that stdout holds one line for each result.
+    pub fn summary(exit: Exit, cause: impl Display) -> Self {
+        Self { is_summary: true, ..Self::new(exit, cause) }
     }
 
     pub fn usage(cause: impl Display) -> Self {
@@ -49,9 +56,9 @@ impl From<anyhow::Error> for Failure {
 
 impl From<iacp_client::Error> for Failure {
     fn from(error: iacp_client::Error) -> Self {
-        use iacp_client::Error::{Record, Ttl};
+        use iacp_client::Error::{Record, Ttl, TtlTooShortToKeep};
         let exit = match error {
-            Record(_) | Ttl(_) => Exit::Usage,
+            Record(_) | Ttl(_) | TtlTooShortToKeep(_) => Exit::Usage,
             _ if error.is_unavailable() => Exit::Unavailable,
             _ => Exit::Failed,
         };
@@ -79,8 +86,8 @@ impl Output {
         _ = writeln!(std::io::stdout(), "{}", line.trim_end());
     }
 
-    pub fn fail(self, Failure { exit, cause, fields }: Failure) -> ExitCode {
-        if self.is_json {
+    pub fn fail(self, Failure { exit, cause, fields, is_summary }: Failure) -> ExitCode {
+        if self.is_json && !is_summary {
             let mut object = if let Value::Object(fields) = fields { fields } else { Map::new() };
             object.insert("error".into(), cause.into());
             self.print(&object, "");

@@ -1,16 +1,22 @@
 //! `iacp publish`, `sign` and `unpublish`.
 
+mod fleet;
+mod keep;
+mod report;
+
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use iacp_client::{
-    Config, Content, Eid, Error, Identity, Journal, Network, Published, Record, WriteError,
+    Agent, Client, Config, Content, Eid, Error, Identity, Journal, Network, Published, Record,
     expiry_after,
 };
 use iacp_proto::record::stamp;
 use serde_json::json;
 
+use self::fleet::Fleet;
+use self::report::{published_fields, write_failure};
 use super::connection::{Connection, span};
 use crate::output::{Exit, Failure, Output, row, table, timestamp};
 
@@ -53,53 +59,33 @@ struct Submitter {
 }
 
 impl Submitter {
+    fn config(&self, agent: Option<&Identity>) -> Result<Config, Failure> {
+        let publisher = self.publisher_key.as_deref().map(load_key).transpose()?;
+        Ok(self.connection.config(publisher.or(agent.cloned())))
+    }
+
     fn submit(
         &self,
         eid: Eid,
         agent: Option<&Identity>,
         output: Output,
-        act: impl FnOnce(&mut iacp_client::Client) -> Result<Published, Error>,
+        act: impl FnOnce(&mut Client) -> Result<Published, Error>,
     ) -> Result<(), Failure> {
-        let publisher = self.publisher_key.as_deref().map(load_key).transpose()?;
-        let result = self
-            .connection
-            .connect(publisher.or(agent.cloned()))
-            .and_then(|mut client| act(&mut client));
-        let Published { record, replicas, needed } =
-            result.map_err(|error| write_failure(eid, error))?;
-        let (generation, expires) =
-            (record.generation(), timestamp(record.expires_ms()).to_string());
+        let result = Client::connect(self.config(agent)?).and_then(|mut client| act(&mut client));
+        let published = result.map_err(|error| write_failure(eid, error))?;
+        let Published { record, replicas, needed } = &published;
         let verb = if record.is_reachable() { "published" } else { "unpublished" };
         output.print(
-            &json!({ "eid": eid, "generation": generation, "replicas": replicas, "needed": needed, "expires": expires }),
+            &published_fields(&published),
             table([
                 row![verb, eid],
-                row!["generation", generation],
+                row!["generation", record.generation()],
                 row!["replicas", format!("{replicas} have it on disk, {needed} needed")],
-                row!["expires", expires],
+                row!["expires", timestamp(record.expires_ms())],
             ]),
         );
         Ok(())
     }
-}
-
-/// A script must be able to tell a partial write from none.
-fn write_failure(eid: Eid, error: Error) -> Failure {
-    let (fields, consequence) = match &error {
-        Error::Write(WriteError::Unavailable(shortfall)) => {
-            let fields =
-                json!({ "eid": eid, "replicas": shortfall.answered, "needed": shortfall.needed });
-            (fields, "; the record may still spread from those that have it")
-        }
-        Error::Unavailable(shortfall) => (
-            json!({ "eid": eid, "replicas": 0, "needed": shortfall.needed }),
-            "; nothing was written",
-        ),
-        _ => (json!({ "eid": eid }), ""),
-    };
-    let mut failure = Failure::from(error).with(fields);
-    failure.cause.push_str(consequence);
-    failure
 }
 
 fn load_key(path: &Path) -> Result<Identity, Failure> {
@@ -109,11 +95,18 @@ fn load_key(path: &Path) -> Result<Identity, Failure> {
 #[derive(clap::Args)]
 pub struct Publish {
     /// The agent's private key
-    #[arg(long, value_name = "FILE", required_unless_present = "record")]
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["record", "manifest"])]
     key: Option<PathBuf>,
     /// Submit a record from `iacp sign` instead
-    #[arg(long, value_name = "REC", conflicts_with_all = ["key", "locator", "endpoints", "ttl"])]
+    #[arg(long, value_name = "REC", conflicts_with_all = ["key", "locator", "endpoints", "ttl", "keep"])]
     record: Option<PathBuf>,
+    /// Publish a fleet instead: JSON Lines of key (a path, from the manifest's folder), locator and
+    /// endpoints, at most 16 KiB each
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["key", "record", "locator", "endpoints"])]
+    manifest: Option<PathBuf>,
+    /// Stay, refresh at half the TTL and restore what the replicas lose, until SIGINT or SIGTERM
+    #[arg(long)]
+    keep: bool,
     #[command(flatten)]
     whereabouts: Whereabouts,
     #[command(flatten)]
@@ -128,10 +121,24 @@ impl Publish {
                 .submitter
                 .submit(record.eid(), None, output, |client| client.store(record));
         }
-        let (agent, content) =
+        let ttl = self.whereabouts.ttl;
+        if let Some(path) = &self.manifest {
+            expiry_after(ttl)?;
+            let (config, fleet) = (self.submitter.config(None)?, Fleet::open(path, output)?);
+            return if self.keep {
+                keep::fleet(config, ttl, fleet, output)
+            } else {
+                fleet.publish(config, ttl)
+            };
+        }
+        let (identity, content) =
             (load_key(&self.key.unwrap_or_default())?, self.whereabouts.content()?);
-        self.submitter.submit(agent.eid(), Some(&agent), output, |client| {
-            client.publish(&agent, &content, self.whereabouts.ttl)
+        if self.keep {
+            let config = self.submitter.config(Some(&identity))?;
+            return keep::one(config, ttl, Agent { identity, content }, output);
+        }
+        self.submitter.submit(identity.eid(), Some(&identity), output, |client| {
+            client.publish(&identity, &content, ttl)
         })
     }
 }

@@ -21,7 +21,7 @@ pub use self::backend::Backend;
 pub(crate) use self::backend::{on_af_xdp, on_each_backend};
 pub use self::lan::{Host, INTERFACE, Lan};
 pub use self::overlay::Overlay;
-pub use self::process::Process;
+pub use self::process::{Ended, Process};
 pub use self::site::Site;
 
 /// Only a test that is about to fail waits this long.
@@ -110,4 +110,9 @@ pub fn assert_fields(object: &Value, expected: Value) {
     for (name, value) in expected.as_object().unwrap() {
         assert_eq!(object.get(name), Some(value), "{name} in {object}");
     }
+}
+
+/// The objects of a `--json` stream.
+pub fn json_lines(stdout: &str) -> Vec<Value> {
+    stdout.lines().map(|line| serde_json::from_str(line).expect("one object a line")).collect()
 }
