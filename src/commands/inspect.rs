@@ -47,7 +47,6 @@ pub fn status(source: &ConfigSource, output: Output) -> Result<(), Failure> {
 }
 
 fn summary(status: &Status) -> String {
-    let roster = &status.roster;
     let refusals = status.queues.iter().map(|queue| (queue.name.clone(), queue.refused)).collect();
     table([
         row!["eid", status.eid],
@@ -62,14 +61,15 @@ fn summary(status: &Status) -> String {
             )
         ],
         row!["backend", format!("{} ({})", status.backend, status.backend_reason)],
+        row!["admission", status.admission()],
         row![
-            "roster",
-            format!(
-                "version {}, {} members; {} replicas, {} needed",
-                roster.version, roster.members, roster.replicas, roster.needed
-            )
+            "state",
+            if status.catching_up {
+                "catching up: reads of some keys are \"unavailable\" here"
+            } else {
+                "caught up"
+            }
         ],
-        row!["admin", roster.admin],
         row!["peers", status.peers],
         row!["records", status.records],
         row![

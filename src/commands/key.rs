@@ -10,7 +10,12 @@ use crate::output::{Exit, Failure, Output};
 #[derive(clap::Subcommand)]
 pub enum Key {
     /// Write a new private key, and print its EID
-    New { file: PathBuf },
+    New {
+        file: PathBuf,
+        /// Make a key worth this many bits, for a node of an open overlay; each bit doubles the time
+        #[arg(long, value_name = "BITS", default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=32))]
+        work: u8,
+    },
     /// Print the EID of a private key
     Show { file: PathBuf },
 }
@@ -18,8 +23,8 @@ pub enum Key {
 impl Key {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let identity = match self {
-            Self::New { file } => {
-                let identity = Identity::generate();
+            Self::New { file, work } => {
+                let identity = Identity::generate_worth(work, &mut rand::rng());
                 identity.save(file).map_err(|error| Failure::new(Exit::Failed, error))?;
                 identity
             }

@@ -55,12 +55,7 @@ pub fn serve(plan: Plan, parent: Option<u32>, on_ready: impl FnOnce(&Node)) -> R
 
 fn log_start(status: &Status, buffer_bytes: usize) {
     tracing::info!("back end {}: {}", status.backend, status.backend_reason);
-    tracing::info!(
-        "{} records; roster version {} with {} members",
-        status.records,
-        status.roster.version,
-        status.roster.members
-    );
+    tracing::info!("{} records; {}", status.records, status.admission());
     if let Some(socket) = status
         .sockets
         .iter()

@@ -4,16 +4,18 @@ mod source;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use iacp_client::Via;
+use iacp_control::{Admission, RepairConfig};
 use iacp_dataplane::{DataplaneConfig, LimitsConfig};
 use iacp_planes::Tables;
 use iacp_proto::record::{Policy, stamp};
 use iacp_proto::routing::RoutingConfig;
 use iacp_proto::wire::{MAX_CONTACTS, canonical};
-use iacp_proto::{Network, Roster};
+use iacp_proto::{Membership, Network, Roster};
 
 pub use self::source::{ConfigSource, Setting};
 use crate::cores::CoresConfig;
@@ -37,22 +39,31 @@ pub struct Config {
     pub admission: AdmissionConfig,
     pub routing: RoutingConfig,
     pub records: Policy,
+    pub repair: RepairConfig,
     pub limits: LimitsConfig,
 }
 
-#[derive(Clone, Debug, Default, serde::Deserialize)]
+#[derive(Clone, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdmissionConfig {
     pub mode: AdmissionMode,
     /// Without one, the node is a roster of one.
     pub roster: Option<PathBuf>,
+    /// Under `pow`, what a node's key must be worth.
+    pub key_bits: u8,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+impl Default for AdmissionConfig {
+    fn default() -> Self {
+        Self { mode: AdmissionMode::Roster, roster: None, key_bits: Membership::DEFAULT_KEY_BITS }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum AdmissionMode {
-    #[default]
     Roster,
+    Pow,
 }
 
 impl Default for Config {
@@ -69,6 +80,7 @@ impl Default for Config {
             admission: AdmissionConfig::default(),
             routing: RoutingConfig::default(),
             records: Policy::default(),
+            repair: RepairConfig::default(),
             limits: LimitsConfig::default(),
         }
     }
@@ -79,9 +91,19 @@ impl Config {
         self.key.clone().unwrap_or_else(|| self.data_dir.join("node.key"))
     }
 
-    pub fn load_roster(&self) -> anyhow::Result<Option<Roster>> {
-        let load = |path| Roster::load(path, &self.network).context("admission.roster");
-        self.admission.roster.as_ref().map(load).transpose()
+    /// `None` for a node that is a roster of one.
+    pub fn load_admission(&self) -> anyhow::Result<Option<Admission>> {
+        if self.admission.mode == AdmissionMode::Pow {
+            return Ok(Some(Admission::Open { key_bits: self.admission.key_bits }));
+        }
+        let Some(path) = &self.admission.roster else { return Ok(None) };
+        let versions = Roster::load_versions(path, &self.network).context("admission.roster")?;
+        Ok(Some(Admission::Roster(versions.into_iter().map(Arc::new).collect())))
+    }
+
+    /// What a key that is made for this node must be worth.
+    pub fn key_bits(&self) -> u8 {
+        if self.admission.mode == AdmissionMode::Pow { self.admission.key_bits } else { 0 }
     }
 
     pub fn is_loopback_only(&self) -> bool {
@@ -112,6 +134,10 @@ impl Config {
             ("routing.alpha", routing.alpha, 1..=MAX_CONTACTS),
             ("routing.replacements", routing.replacements, 0..=100),
             ("records.work_bits", records.work_bits.into(), 0..=stamp::MAX_BITS.into()),
+            ("routing.subnet_per_bucket", routing.subnet_per_bucket, 1..=MAX_CONTACTS),
+            ("routing.subnet_per_table", routing.subnet_per_table, 1..=5120),
+            ("admission.key_bits", self.admission.key_bits.into(), 0..=stamp::MAX_BITS.into()),
+            ("repair.ping_failures", self.repair.ping_failures as usize, 1..=100),
             ("records.limit", records.limit, 1..=u32::MAX as usize),
             rate("limits.prefix_rate", limits.prefix_rate),
             rate("limits.contact_rate", limits.contact_rate),
@@ -140,6 +166,11 @@ impl Config {
             ("routing.ping_timeout", routing.ping_timeout, moment..=day),
             ("routing.refresh_interval", routing.refresh_interval, moment..=YEAR),
             ("records.max_ttl", records.max_ttl, moment..=Policy::MAX_TTL),
+            ("records.remember", records.remember, records.max_ttl..=YEAR),
+            ("repair.heartbeat_interval", self.repair.heartbeat_interval, moment..=day),
+            ("repair.sync_interval", self.repair.sync_interval, moment..=day),
+            ("repair.stand_in_after", self.repair.stand_in_after, Duration::ZERO..=YEAR),
+            ("repair.leave_timeout", self.repair.leave_timeout, Duration::ZERO..=day),
             ("records.clock_skew", records.clock_skew, Duration::ZERO..=day),
             ("records.prune_interval", records.prune_interval, moment..=YEAR),
             ("limits.burst", limits.burst, moment..=LimitsConfig::MAX_PERIOD),
@@ -162,9 +193,15 @@ impl Config {
             self.advertise.is_none_or(|at| at.port() != 0 && !at.ip().is_unspecified()),
             "advertise needs a real address and port"
         );
+        let (is_open, has_roster) =
+            (self.admission.mode == AdmissionMode::Pow, self.admission.roster.is_some());
         ensure!(
-            self.bootstrap.is_empty() || self.admission.roster.is_some(),
-            "bootstrap needs a roster: set admission.roster"
+            self.bootstrap.is_empty() || is_open || has_roster,
+            "bootstrap needs a roster: set admission.roster, or admission.mode = \"pow\""
+        );
+        ensure!(
+            !(is_open && has_roster),
+            "admission.roster has no say under admission.mode = \"pow\": remove one of them"
         );
         Ok(())
     }

@@ -6,7 +6,10 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use iacp_control::Store;
 use iacp_proto::Identity;
+
+use crate::config::Config;
 
 pub struct DataDir {
     path: PathBuf,
@@ -48,9 +51,17 @@ impl DataDir {
     }
 }
 
-pub fn load_or_create_key(path: &Path) -> anyhow::Result<Identity> {
+/// A key that is made here has acknowledged nothing yet. The store notes that, so that a founding
+/// member of a roster can be told from one that has lost its disk.
+pub fn load_or_create_node_key(config: &Config) -> anyhow::Result<Identity> {
+    let path = config.key_path();
     if !path.exists() {
-        Identity::generate().save(path)?;
+        DataDir::create(&config.data_dir).with_context(|| {
+            format!("cannot make the data directory {}", config.data_dir.display())
+        })?;
+        let mut store = Store::open(&config.data_dir, &config.network)?;
+        Identity::generate_worth(config.key_bits(), &mut rand::rng()).save(&path)?;
+        store.mark_newborn()?;
     }
     Ok(Identity::load(path)?)
 }

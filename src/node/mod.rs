@@ -8,20 +8,20 @@ mod status;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail};
 use iacp_control::threads::{self, Backstage};
-use iacp_control::{Control, ControlSetup, Store, Verifier};
+use iacp_control::{Admission, Charter, Control, ControlSetup, Store, Verifier};
 use iacp_dataplane::{BackendChoice, Listener, NodeFacts, Pipeline, Worker};
-use iacp_planes::{Fabric, Tables};
+use iacp_planes::{Fabric, RecordTable, Tables};
 use iacp_proto::call::Caller;
 use iacp_proto::ticket::TokenIssuer;
 use iacp_proto::wire::Contact;
-use iacp_proto::{Eid, Identity, Member, Now, Roster, RosterDraft};
+use iacp_proto::{Eid, Identity, Member, Membership, Now, RosterDraft};
 
 use self::crew::Crew;
-pub use self::data_dir::{DataDir, load_or_create_key};
+pub use self::data_dir::{DataDir, load_or_create_node_key};
 use self::status::Observatory;
 pub use self::status::{Peers, Status};
 use crate::config::Config;
@@ -33,44 +33,54 @@ pub struct Plan {
     pub config: Config,
     pub cores: CoreMap,
     pub backend: BackendChoice,
-    roster: Option<Roster>,
+    admission: Option<Admission>,
 }
 
 impl Plan {
     pub fn new(config: Config) -> Result<Self, Failure> {
         let cores = CoreMap::plan(&config.cores, &Host::read(), config.is_loopback_only())
             .map_err(Failure::usage)?;
-        let roster = config.load_roster().map_err(Failure::usage)?;
+        let admission = config.load_admission().map_err(Failure::usage)?;
         if config.key.is_some() || config.key_path().exists() {
             let eid = Identity::load(config.key_path()).map_err(Failure::usage)?.eid();
-            roster
+            admission
                 .iter()
-                .try_for_each(|roster| check_membership(roster, eid))
+                .try_for_each(|admission| check_membership(&admission.membership(), eid))
                 .map_err(Failure::usage)?;
         }
         let backend =
             BackendChoice::plan(&config.dataplane, &config.listen).context("dataplane.backend")?;
-        Ok(Self { config, cores, backend, roster })
+        Ok(Self { config, cores, backend, admission })
     }
 }
 
-fn check_membership(roster: &Roster, eid: Eid) -> anyhow::Result<()> {
-    ensure!(roster.member(&eid).is_some(), "this node's EID {eid} is not in the roster");
-    Ok(())
+fn check_membership(membership: &Membership, eid: Eid) -> anyhow::Result<()> {
+    match membership {
+        _ if membership.admits(&eid) => Ok(()),
+        Membership::Roster(roster) => {
+            bail!("this node's EID {eid} is not in the roster (version {})", roster.version())
+        }
+        Membership::Open { key_bits } => bail!(
+            "this node's key is worth {} bits of work and admission.key_bits is {key_bits}: make one with `iacp key new --work {key_bits}`",
+            eid.work()
+        ),
+    }
 }
 
 pub struct Node {
     crew: Crew,
     observatory: Arc<Observatory>,
+    backstage: Arc<Backstage>,
+    leave_timeout: Duration,
     /// Dropped last: the lock must outlast the store.
     _data_dir: DataDir,
 }
 
 impl Node {
     /// Returns once every thread is pinned and running. The calling thread becomes housekeeping.
-    pub fn start(Plan { config, cores, mut backend, roster }: Plan) -> anyhow::Result<Self> {
+    pub fn start(Plan { config, cores, mut backend, admission }: Plan) -> anyhow::Result<Self> {
         let data_dir = DataDir::lock(&config.data_dir)?;
-        let identity = load_or_create_key(&config.key_path())?;
+        let identity = load_or_create_node_key(&config)?;
         let listeners = Listener::bind_all(
             &config.listen,
             cores.workers.len(),
@@ -78,12 +88,14 @@ impl Node {
         )?;
         let address = config.advertise.unwrap_or(listeners[0][0].address());
         let contact = Contact { eid: identity.eid(), address, generation: Now::read().unix_ms };
-        let roster = roster.map_or_else(|| roster_of_one(&config, &identity, address), Ok)?;
-        check_membership(&roster, contact.eid)?;
+        let admission = admission.map_or_else(|| roster_of_one(&config, &identity, address), Ok)?;
 
-        let tables = Arc::new(Tables::new(Arc::new(roster)));
-        let mut store = Store::open(data_dir.path(), &config.network)?;
-        let next_row = store.load(Now::read(), &config.records, &tables.records)?;
+        let (mut store, records) =
+            (Store::open(data_dir.path(), &config.network)?, RecordTable::new(rand::random()));
+        let saved = store.load(Now::read(), &config.records, &records)?;
+        let charter = Charter::open(contact.eid, admission, &saved, &config.network);
+        check_membership(&charter.view().membership, contact.eid)?;
+        let tables = Arc::new(Tables::new(charter.view().clone(), records));
         let fabric = Arc::new(Fabric::new(cores.workers.len(), cores.verify.len()));
         let caller = Caller::new(config.network.clone(), Some(identity.clone()), &mut rand::rng());
         let facts = NodeFacts {
@@ -98,23 +110,25 @@ impl Node {
             fabric: fabric.clone(),
             tables: tables.clone(),
         };
-        let (routing, policy, rng) = (config.routing, config.records, rand::make_rng());
         let setup = ControlSetup {
             caller,
             contact,
-            routing,
-            policy,
-            next_row,
+            charter,
+            saved,
+            has_bootstrap: !config.bootstrap.is_empty(),
+            routing: config.routing,
+            repair: config.repair,
+            policy: config.records,
             fabric: fabric.clone(),
             tables,
-            rng,
+            rng: rand::make_rng(),
         };
 
         let mut crew = Crew::new(fabric, &cores.housekeeping)?;
         let sockets =
             listeners.iter().flatten().map(Listener::try_clone).collect::<Result<_, _>>()?;
         backend.attach(&listeners[0]).context("dataplane.backend")?;
-        start_control(&mut crew, &config, &cores, setup, store)?;
+        let backstage = start_control(&mut crew, &config, &cores, setup, store)?;
         start_verifiers(&mut crew, &config, &cores, &identity, &facts)?;
         start_workers(&mut crew, &config, &cores, &backend, listeners, &facts)?;
         let observatory = Arc::new(Observatory {
@@ -126,7 +140,13 @@ impl Node {
         });
         let (socket, shared) = (admin::bind(data_dir.path())?, observatory.clone());
         crew.detach("admin", &cores.housekeeping, move || admin::serve(&socket, &shared))?;
-        Ok(Self { crew, observatory, _data_dir: data_dir })
+        Ok(Self {
+            crew,
+            observatory,
+            backstage,
+            leave_timeout: config.repair.leave_timeout,
+            _data_dir: data_dir,
+        })
     }
 
     pub fn status(&self) -> Status {
@@ -137,8 +157,13 @@ impl Node {
         &self.observatory.facts.tables
     }
 
-    /// Stops every thread and closes the store cleanly.
+    /// Hands over to the other replicas, stops every thread and closes the store cleanly.
     pub fn stop(self) {
+        let (fabric, started) = (&self.observatory.facts.fabric, Instant::now());
+        self.backstage.leave(fabric);
+        while !fabric.is_stopping() && started.elapsed() < self.leave_timeout {
+            std::thread::sleep(Duration::from_millis(2));
+        }
         drop(self.crew);
     }
 }
@@ -147,10 +172,11 @@ fn roster_of_one(
     config: &Config,
     identity: &Identity,
     address: SocketAddr,
-) -> anyhow::Result<Roster> {
+) -> anyhow::Result<Admission> {
     let addresses = Vec::from_iter((!address.ip().is_unspecified()).then_some(address));
-    Ok(RosterDraft::new(vec![Member { eid: identity.eid(), addresses }])
-        .sign(identity, &config.network)?)
+    let roster = RosterDraft::new(vec![Member { eid: identity.eid(), addresses }])
+        .sign(identity, &config.network)?;
+    Ok(Admission::Roster(vec![Arc::new(roster)]))
 }
 
 fn start_control(
@@ -159,7 +185,7 @@ fn start_control(
     cores: &CoreMap,
     setup: ControlSetup,
     store: Store,
-) -> anyhow::Result<()> {
+) -> anyhow::Result<Arc<Backstage>> {
     let (backstage, fabric) = (Arc::new(Backstage::default()), setup.fabric.clone());
     let shared = (backstage.clone(), fabric.clone());
     crew.spawn(
@@ -183,13 +209,13 @@ fn start_control(
             Ok(())
         },
     )?;
-    let names = config.bootstrap.clone();
+    let (names, shared) = (config.bootstrap.clone(), backstage.clone());
     if !names.is_empty() {
         crew.detach("seeds", &cores.housekeeping, move || {
-            seeds::resolve_for_ever(&names, &backstage, &fabric)
+            seeds::resolve_for_ever(&names, &shared, &fabric)
         })?;
     }
-    Ok(())
+    Ok(backstage)
 }
 
 fn start_verifiers(

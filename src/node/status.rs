@@ -26,7 +26,10 @@ pub struct Status {
     pub peers: usize,
     pub records: usize,
     pub storage_failing: bool,
-    pub roster: RosterStatus,
+    /// Whether there are keys that it should hold and cannot vouch for yet.
+    pub catching_up: bool,
+    /// `None` in an open overlay.
+    pub roster: Option<RosterStatus>,
     pub threads: Vec<ThreadStatus>,
     /// Outcomes, summed over the workers.
     pub packets: BTreeMap<String, u64>,
@@ -42,6 +45,12 @@ pub struct RosterStatus {
     pub members: usize,
     pub replicas: usize,
     pub needed: usize,
+}
+
+impl Status {
+    pub fn admission(&self) -> String {
+        self.roster.as_ref().map_or("open to any key with enough work".to_owned(), |RosterStatus { admin, version, members, replicas, needed }| format!("roster version {version} by {admin}: {members} members, {replicas} replicas, {needed} needed"))
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -71,7 +80,7 @@ impl Observatory {
     pub fn status(&self) -> Status {
         let NodeFacts { eid, network, fabric, tables, .. } = &self.facts;
         let view = tables.view();
-        let roster = &view.roster;
+
         let counters = || fabric.workers.iter().map(|lanes| &lanes.counters);
         let threads =
             self.threads.lock().expect("a panic aborts").clone().into_iter().map(|hand| {
@@ -97,13 +106,14 @@ impl Observatory {
             peers: view.contacts.len(),
             records: tables.records.len(),
             storage_failing: tables.is_storage_failing(),
-            roster: RosterStatus {
+            catching_up: !view.duty.is_caught_up(),
+            roster: view.membership.roster().map(|roster| RosterStatus {
                 admin: roster.admin(),
                 version: roster.version(),
                 members: roster.members().len(),
                 replicas: roster.replica_count(),
                 needed: roster.needed(),
-            },
+            }),
             threads: threads.collect(),
             packets: sum(counters().flat_map(Counters::outcomes)),
             incidents: sum(counters().flat_map(Counters::incidents)),

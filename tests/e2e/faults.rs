@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use iacp_client::{Completion, Config, Error, Published, WriteError};
+use iacp_client::{Completion, Config, Error, Published, Record, WriteError};
+use iacp_proto::wire::{Kind, Request};
 use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use serde_json::json;
 
@@ -109,15 +110,18 @@ fn acknowledged_records_survive_sigkill_of_every_node_under_load(backend: Backen
 }
 
 fn a_read_repairs_stale_and_empty_replicas(backend: Backend) {
-    let mut overlay = Overlay::running(backend, 7);
-    let (mut client, agent) = (overlay.client(0), identity("agent"));
-    let old = client.publish(&agent, &at(HERE), HOUR).unwrap().record;
-    overlay.await_all_replicas(agent.eid());
-    overlay.stop(6..7, SIGTERM);
-    let new = client.publish(&agent, &at(THERE), HOUR).unwrap().record;
-    drop(client);
-    overlay.start(6..7);
-    overlay.wipe(5);
+    let mut overlay = Overlay::planned(backend, 7);
+    overlay.set("repair.sync_interval", "1h");
+    overlay.set("records.work_bits", 0);
+    overlay.start_all();
+    let (agent, now) = (identity("agent"), iacp_proto::Now::read());
+    let [old, new] = [(1, HERE), (2, THERE)].map(|(generation, place)| {
+        Record::sign(&Default::default(), &agent, generation, now.after(HOUR).unix_ms, &at(place))
+            .unwrap()
+    });
+    for (node, record) in (0..5).map(|node| (node, &new)).chain([(6, &old)]) {
+        overlay.ask(node, Request::Store(Kind::Locator, record.shared())).unwrap();
+    }
     assert_eq!(overlay.held_by(5, agent.eid()), []);
     assert_eq!(overlay.held_by(6, agent.eid()), [old]);
 

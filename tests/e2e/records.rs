@@ -161,6 +161,7 @@ fn an_expired_record_is_absent_and_still_keeps_older_ones_out(backend: Backend) 
 fn lapsed_records_leave_the_store(backend: Backend) {
     let mut overlay = Overlay::planned(backend, 1);
     overlay.set("records.max_ttl", "2s");
+    overlay.set("records.remember", "2s");
     overlay.set("records.clock_skew", "0s");
     overlay.set("records.prune_interval", "100ms");
     overlay.start_all();

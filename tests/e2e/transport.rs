@@ -77,7 +77,7 @@ fn a_large_roster_arrives_whole(backend: Backend) {
     overlay.start_all();
     let roster = overlay.roster();
     assert!(roster.as_bytes().len() > 2 * ROSTER_CHUNK_BYTES);
-    assert_eq!(overlay.client(0).roster().as_bytes(), roster.as_bytes());
+    assert_eq!(overlay.client(0).roster().unwrap().as_bytes(), roster.as_bytes());
 }
 
 fn a_conflict_of_two_large_records_arrives_whole(backend: Backend) {

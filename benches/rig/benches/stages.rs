@@ -92,7 +92,7 @@ fn lane(c: &mut Criterion) {
     c.bench_function("stage/lane_push_and_pop", |b| {
         b.iter(|| {
             let record = black_box(record.as_bytes()).try_into().expect("a record fits");
-            lane.push(StoreJob { requester, record });
+            lane.push(StoreJob { is_copy: false, requester, record });
             lane.pop()
         });
     });

@@ -7,13 +7,15 @@ use iacp_dataplane::{
     BackendChoice, BackendKind, DataplaneConfig, LimitsConfig, Listener, NodeFacts, Pipeline,
     Worker,
 };
-use iacp_planes::{Fabric, Held, Incident, Outcome, Tables, ToWorker, WorkerLanes};
+use iacp_planes::{
+    Fabric, Held, Incident, Outcome, RecordTable, Tables, ToWorker, View, WorkerLanes,
+};
 use iacp_proto::call::Caller;
 use iacp_proto::record::{Record, Versions};
 use iacp_proto::routing::{ContactIndex, RoutingConfig};
 use iacp_proto::ticket::{Responder, TokenIssuer};
 use iacp_proto::wire::Reason;
-use iacp_proto::{Eid, Key, Member, Network, RosterDraft};
+use iacp_proto::{Eid, Key, Member, Membership, Network, RosterDraft};
 
 use crate::samples::{self, identity};
 
@@ -72,7 +74,12 @@ impl Node {
         let member = |n| Member { eid: identity(n).eid(), addresses: vec![samples::address(n)] };
         let draft = RosterDraft::new((0..setup.members).map(member).collect());
         let roster = RosterDraft { publishers: setup.publishers, ..draft }.sign(&own, &network);
-        let tables = Tables::new(Arc::new(roster.expect("the roster is valid")));
+        let mut view = View::new(
+            Membership::Roster(Arc::new(roster.expect("the roster is valid"))),
+            own.eid(),
+        );
+        view.duty.earlier = Some(Vec::new());
+        let tables = Tables::new(view, RecordTable::new(1));
         let contacts = (0..setup.contacts).map(samples::contact).map(|c| (c.eid.key(), c));
         tables.publish(|view| view.contacts = Arc::new(ContactIndex::new(contacts)));
         let responder = Responder::new(&network, &own, setup.config.ticket_lifetime);

@@ -70,6 +70,7 @@ impl Fixture {
             };
             store.commit(&Commit {
                 rows: (first..population.len()).take(ROWS_PER_COMMIT).map(row).collect(),
+                ..Commit::default()
             })?;
         }
         Ok(())

@@ -10,7 +10,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result};
 use iacp_proto::files::{Mode, write_durably};
 use iacp_proto::record::{Content, Policy, Record};
-use iacp_proto::{Eid, Identity, Key, Network, Now, Roster};
+use iacp_proto::{Eid, Identity, Key, Network, Now, Placement};
 
 /// A locator and one HTTPS endpoint.
 const RECORD_BYTES: usize = 181;
@@ -22,7 +22,7 @@ pub struct Recipe {
     pub ttl: Duration,
     pub work_bits: u8,
     /// Only keys of which this member is a replica.
-    pub held_by: Option<(Eid, Arc<Roster>)>,
+    pub held_by: Option<(Eid, Arc<Placement>)>,
 }
 
 impl Default for Recipe {
@@ -50,7 +50,7 @@ impl Recipe {
         let is_held = |agent: &Identity| {
             self.held_by
                 .as_ref()
-                .is_none_or(|(node, roster)| roster.is_replica(node, &agent.eid().key()))
+                .is_none_or(|(node, placement)| placement.is_replica(node, &agent.eid().key()))
         };
         let agent =
             std::iter::repeat_with(Identity::generate).find(is_held).expect("it is endless");

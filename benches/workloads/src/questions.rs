@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use iacp_load::Request;
 use iacp_proto::record::{Record, Verdict, Versions};
 use iacp_proto::wire::{self, Contact, Kind, MAX_CONTACTS, MessageType, Reply};
-use iacp_proto::{Eid, Key, Roster};
+use iacp_proto::{Eid, Key, Membership};
 
 use crate::{Population, Question, Recipe, Target, synthetic_contacts};
 
@@ -35,7 +35,7 @@ pub enum FindNode {
     /// The node's whole table is known, so a reply must hold exactly its closest contacts.
     Closest(Vec<(Key, Contact)>),
     /// Any distinct members will do.
-    Members(Arc<Roster>),
+    Members(Membership),
 }
 
 impl FindNode {
@@ -73,11 +73,9 @@ impl Question for FindNode {
                 table.select_nth_unstable_by_key(MAX_CONTACTS, |(id, _)| id.distance(&target));
                 table[..MAX_CONTACTS].iter().all(|(_, contact)| contacts.contains(contact))
             }
-            Self::Members(roster) => {
-                let members = contacts
-                    .iter()
-                    .map(|contact| contact.eid)
-                    .filter(|eid| roster.member(eid).is_some());
+            Self::Members(membership) => {
+                let members =
+                    contacts.iter().map(|contact| contact.eid).filter(|eid| membership.admits(eid));
                 members.collect::<BTreeSet<_>>().len() == contacts.len()
             }
         }

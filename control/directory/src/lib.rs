@@ -3,11 +3,13 @@
 //! [`Control`] and [`Verifier`] do no I/O and read no clock; [`threads`] runs them.
 #![forbid(unsafe_code)]
 
+mod config;
 mod machine;
 mod store;
 pub mod threads;
 mod verifier;
 
-pub use machine::{Control, ControlSetup};
-pub use store::{Commit, Store, StoreError};
+pub use config::RepairConfig;
+pub use machine::{Admission, Charter, Control, ControlSetup};
+pub use store::{Commit, Note, Saved, Store, StoreError};
 pub use verifier::Verifier;

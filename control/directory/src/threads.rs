@@ -1,10 +1,11 @@
 //! The loops of the verify, control and disk threads. Each returns when the node stops.
 
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::park_timeout;
 use std::time::Duration;
 
-use iacp_planes::{Doorbell, Fabric, Lane};
+use iacp_planes::{Doorbell, Fabric, Lane, Tables};
 use iacp_proto::Now;
 
 use crate::{Commit, Control, Store, Verifier};
@@ -23,6 +24,7 @@ pub struct Backstage {
     disk_bell: Doorbell,
     /// Full: dropped, and sent again after the next resolution.
     seeds: Lane<Vec<SocketAddr>>,
+    is_leaving: AtomicBool,
 }
 
 impl Default for Backstage {
@@ -32,11 +34,18 @@ impl Default for Backstage {
             results: Lane::new(1),
             disk_bell: Doorbell::default(),
             seeds: Lane::new(4),
+            is_leaving: AtomicBool::new(false),
         }
     }
 }
 
 impl Backstage {
+    /// Begins a clean stop. Control stops every thread once the node has handed over.
+    pub fn leave(&self, fabric: &Fabric) {
+        self.is_leaving.store(true, Ordering::Relaxed);
+        fabric.control_bell.ring();
+    }
+
     pub fn send_seeds(&self, seeds: Vec<SocketAddr>, fabric: &Fabric) {
         self.seeds.push(seeds);
         fabric.control_bell.ring();
@@ -65,14 +74,24 @@ pub fn control(mut control: Control, backstage: &Backstage) {
             control.set_seeds(now, seeds);
         }
         if let Some((commit, is_durable)) = backstage.results.pop() {
-            control.committed(commit, is_durable);
+            control.committed(now, commit, is_durable);
+        }
+        let is_leaving = backstage.is_leaving.load(Ordering::Relaxed);
+        if is_leaving {
+            control.leave(now);
         }
         if let Some(commit) = control.step(now) {
             backstage.commits.push(commit);
             backstage.disk_bell.ring();
         }
-        let has_mail = || !(backstage.results.is_empty() && backstage.seeds.is_empty());
-        let timeout = control.deadline().saturating_sub(now.uptime);
+        if control.has_left(now) {
+            fabric.stop();
+        }
+        let has_mail = || {
+            !(backstage.results.is_empty() && backstage.seeds.is_empty())
+                || backstage.is_leaving.load(Ordering::Relaxed) != is_leaving
+        };
+        let timeout = control.deadline().saturating_sub(now.uptime).min(Tables::HEARTBEAT);
         let has_work =
             || timeout.is_zero() || control.has_work() || has_mail() || fabric.is_stopping();
         fabric.control_bell.sleep_unless(has_work, || park_timeout(timeout));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use iacp_planes::{
-    Fabric, HandshakeJob, Origin, StoreJob, Tables, ToWorker, Verified, WorkerLanes,
+    Fabric, Fetched, HandshakeJob, Origin, StoreJob, Tables, ToWorker, Verified, WorkerLanes,
 };
 use iacp_proto::record::{Policy, Record};
 use iacp_proto::ticket::Responder;
@@ -72,14 +72,16 @@ impl Verifier {
                 .map_err(|refusal| self.fabric.reply(job.requester, Reply::Error(refusal)))
                 .ok()
         });
-        let copies = self.fabric.copies.drain(RECORD_BATCH).filter_map(|record| {
-            self.policy.check_copy(&record, now.unix_ms).ok()?;
-            Some(Verified {
-                key: self.key_held_here(&record).ok()?,
-                record,
-                origin: Origin::Copied,
-            })
-        });
+        let copies =
+            self.fabric.copies.drain(RECORD_BATCH).filter_map(|Fetched { record, pull }| {
+                let is_fit =
+                    self.screen_copy(now, &record).inspect_err(|_| self.reject_copy(pull)).is_ok();
+                is_fit.then(|| Verified {
+                    key: record.eid().key(),
+                    record,
+                    origin: Origin::Fetched(pull),
+                })
+            });
         let batch: Vec<_> = submitted.chain(copies).collect();
         if self.has_work() {
             self.fabric.ring_verifier();
@@ -102,19 +104,38 @@ impl Verifier {
     /// Everything that is cheaper than the signature.
     fn screen(&self, now: Now, job: &StoreJob) -> Result<Verified, Refusal> {
         let record = Record::parse(&job.record).map_err(|_| Reason::Malformed)?;
-        self.policy.check_new(&record, now.unix_ms)?;
+        if job.is_copy {
+            self.screen_copy(now, &record)?;
+        } else {
+            self.policy
+                .check_new(&record, now.unix_ms)
+                .map_err(|reason| self.policy.explain(reason))?;
+        }
         let key = self.key_held_here(&record)?;
         Ok(Verified { key, record, origin: Origin::Submitted(job.requester) })
     }
 
+    /// A roster's members are trusted to have asked for a stamp or a listed publisher. Strangers are not.
+    fn screen_copy(&self, now: Now, record: &Record) -> Result<(), Refusal> {
+        self.policy.check_copy(record, now.unix_ms)?;
+        if self.tables.view().membership.is_open() {
+            Record::stamp_of(record.as_bytes(), &self.network)
+                .ok_or(Reason::Malformed)?
+                .check(self.policy.work_bits)?;
+        }
+        Ok(())
+    }
+
+    fn reject_copy(&self, pull: Option<u32>) {
+        if let Some(pull) = pull {
+            self.fabric.verified_copies.push(Err(pull));
+            self.fabric.control_bell.ring();
+        }
+    }
+
     fn key_held_here(&self, record: &Record) -> Result<Key, Reason> {
         let key = record.eid().key();
-        self.tables
-            .view()
-            .roster
-            .is_replica(&self.eid, &key)
-            .then_some(key)
-            .ok_or(Reason::NotReplica)
+        self.tables.view().takes_writes(&self.eid, &key).then_some(key).ok_or(Reason::NotReplica)
     }
 
     fn authenticate(&self, batch: Vec<Verified>) {
@@ -130,8 +151,8 @@ impl Verifier {
                 (Origin::Submitted(requester), false) => {
                     self.fabric.reply(requester, Reason::BadSignature.into())
                 }
-                (Origin::Copied, true) => _ = self.fabric.verified_copies.push(candidate),
-                (Origin::Copied, false) => {}
+                (Origin::Fetched(_), true) => _ = self.fabric.verified_copies.push(Ok(candidate)),
+                (Origin::Fetched(pull), false) => self.reject_copy(pull),
             }
         }
     }

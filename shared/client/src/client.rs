@@ -5,18 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use iacp_proto::call::{
-    Bootstrap, BootstrapError, Caller, Completion, Directory, Entrance, OperationId, Published,
-    Resolution,
+    Answer, Bootstrap, BootstrapError, Caller, Completion, Directory, Entrance, OperationId,
+    OwnedRequest, Published, Resolution, Task, WriteError,
 };
 use iacp_proto::record::Record;
 use iacp_proto::routing::Lookup;
-use iacp_proto::wire::Contact;
-use iacp_proto::{Eid, Key, Now, Roster};
+use iacp_proto::wire::{Contact, Reason};
+use iacp_proto::{Eid, Key, Membership, Now, Roster};
 
 use crate::cache::MemoryCache;
 use crate::io::Io;
 use crate::known_admins::KnownAdmins;
 use crate::{Config, Error, Via};
+
+/// How often a record is stamped anew for nodes that ask for more work each time.
+const MAX_RESTAMPS: usize = 4;
 
 /// A connection to one overlay. It is `Send`; give each thread its own.
 pub struct Client {
@@ -42,15 +45,18 @@ impl Client {
         io.drive(&mut bootstrap, None, Bootstrap::is_finished)?;
         let known_admins = || KnownAdmins::new(config.state_dir.as_deref());
         let (directory, entrance, node) = match bootstrap.finish() {
-            Err(error @ BootstrapError::Untrusted { .. }) if config.trust.is_none() => {
+            Err(error @ (BootstrapError::Untrusted { .. } | BootstrapError::Open { .. }))
+                if config.trust.is_none() =>
+            {
                 return Err(Error::AdminChanged(error, known_admins()?.0.path));
             }
             other => other?,
         };
         if let Some(way) =
             ways_in.iter().find(|way| way.entrance == entrance && way.is_first_meeting)
+            && let Some(roster) = directory.membership().roster()
         {
-            known_admins()?.remember(way.via, &config.network, directory.roster().admin())?;
+            known_admins()?.remember(way.via, &config.network, roster.admin())?;
         }
         Ok(Self {
             cache: MemoryCache::in_memory(&config),
@@ -63,8 +69,33 @@ impl Client {
         })
     }
 
-    pub fn roster(&self) -> &Arc<Roster> {
-        self.directory.roster()
+    pub fn membership(&self) -> &Membership {
+        self.directory.membership()
+    }
+
+    /// The newest that the client has met. An open overlay has none.
+    pub fn roster(&self) -> Option<&Arc<Roster>> {
+        self.membership().roster()
+    }
+
+    /// Makes one ticketed request of each of `members`, for tools that manage an overlay. The
+    /// answers come in any order.
+    pub fn ask_members(
+        &mut self,
+        members: &[Eid],
+        request: &OwnedRequest,
+    ) -> Result<Vec<(Eid, Answer)>, Error> {
+        let mut answers = Vec::new();
+        for members in members.chunks(self.config.window.max(1)) {
+            members.iter().for_each(|&member| {
+                self.directory.ask(Now::read(), member, request.clone(), self.config.timeout)
+            });
+            self.io.drive(&mut self.directory, None, |directory| {
+                directory.answers() >= members.len()
+            })?;
+            answers.extend(self.directory.take_answers());
+        }
+        Ok(answers)
     }
 
     /// The node of `config.via` that gave the roster.
@@ -74,7 +105,7 @@ impl Client {
 
     /// The strength of the stamps that this client puts on records. Zero for a listed publisher.
     pub fn work_bits(&self) -> u8 {
-        self.directory.work_bits()
+        self.directory.work_bits().min(self.config.max_work_bits)
     }
 
     /// Asks the agent's replicas, and returns as soon as enough have answered.
@@ -101,7 +132,7 @@ impl Client {
         &mut self,
         eids: impl IntoIterator<Item = Eid>,
     ) -> impl Iterator<Item = Result<Resolution, Error>> {
-        self.pipeline(eids, |client, eid| Ok(client.directory.resolve(Now::read(), eid))).map(
+        self.pipeline(eids, |client, eid| Ok(client.directory.begin(Task::Resolve(eid)))).map(
             |completion| match completion? {
                 Completion::Resolved(result) => Ok(result?),
                 other => unreachable!("a resolve ended in {other:?}"),
@@ -109,17 +140,42 @@ impl Client {
         )
     }
 
-    /// Stamps the records that need it, and then submits them all. Results come in order.
+    /// Submits them all, and again with more work where busy nodes ask for it. Results come in order.
     pub(crate) fn store_each(
         &mut self,
-        records: impl IntoIterator<Item = Result<Record, Error>>,
+        records: Vec<Result<Record, Error>>,
     ) -> Vec<Result<Published, Error>> {
-        // Stamps take long, so none is made while requests wait on their timers.
-        let stamp =
-            |record: Record| record.stamped(&self.config.network, self.directory.work_bits());
-        let stamped: Vec<_> = records.into_iter().map(|record| record.map(stamp)).collect();
+        let mut results = self.store_once(records.clone());
+        for _ in 0..MAX_RESTAMPS {
+            let wanted_bits = |(at, result): (usize, &Result<_, _>)| match result {
+                Err(Error::Write(WriteError::Refused(refusal)))
+                    if refusal.reason == Reason::WeakStamp =>
+                {
+                    Some((
+                        at,
+                        u8::try_from(refusal.detail)
+                            .ok()
+                            .filter(|bits| *bits <= self.config.max_work_bits)?,
+                    ))
+                }
+                _ => None,
+            };
+            let weak: Vec<_> = results.iter().enumerate().filter_map(wanted_bits).collect();
+            // Stamps take long, so none is made while requests wait on their timers.
+            let stamped = weak
+                .iter()
+                .map(|&(at, bits)| Ok(records[at].clone()?.stamped(&self.config.network, bits)))
+                .collect();
+            weak.iter()
+                .zip(self.store_once(stamped))
+                .for_each(|(&(at, _), result)| results[at] = result);
+        }
+        results
+    }
+
+    fn store_once(&mut self, records: Vec<Result<Record, Error>>) -> Vec<Result<Published, Error>> {
         let ends = self
-            .pipeline(stamped, |client, record| Ok(client.directory.store(Now::read(), record?)));
+            .pipeline(records, |client, record| Ok(client.directory.begin(Task::Store(record?))));
         ends.map(|completion| match completion? {
             Completion::Stored(result) => Ok(result?),
             other => unreachable!("a store ended in {other:?}"),
@@ -130,7 +186,9 @@ impl Client {
     /// Runs an iterative lookup for the nodes closest to `target`.
     pub fn find_nodes(&mut self, target: Key) -> Result<Lookup, Error> {
         match self
-            .pipeline([target], |client, target| Ok(client.directory.find_nodes(target)))
+            .pipeline([target], |client, target| {
+                Ok(client.directory.begin(Task::FindNodes(target)))
+            })
             .next()
         {
             Some(Ok(Completion::Found(lookup))) => Ok(lookup),
@@ -141,7 +199,7 @@ impl Client {
 
     /// Starts a resolve, whose end comes from [`Client::next_completion`].
     pub fn begin_resolve(&mut self, eid: Eid) -> OperationId {
-        let id = self.directory.resolve(Now::read(), eid);
+        let id = self.directory.begin(Task::Resolve(eid));
         self.begun_by_hand.insert(id);
         id
     }
@@ -149,7 +207,7 @@ impl Client {
     /// Starts to submit `record` exactly as it is.
     pub fn begin_store(&mut self, record: Record) -> OperationId {
         self.witness(&record);
-        let id = self.directory.store(Now::read(), record);
+        let id = self.directory.begin(Task::Store(record));
         self.begun_by_hand.insert(id);
         id
     }

@@ -110,6 +110,8 @@ pub struct Config {
     pub timeout: Duration,
     /// Operations that the `_all` calls keep in flight.
     pub window: usize,
+    /// The most work that the client does for one record, whatever nodes ask. Each bit doubles it.
+    pub max_work_bits: u8,
     /// For [`Client::resolve_cached`](crate::Client::resolve_cached).
     pub cache: CacheLimits,
     /// Holds the generation journal, the remembered admins and the saved cache. The default is
@@ -131,6 +133,7 @@ impl Default for Config {
             identity: None,
             timeout: Duration::from_secs(3),
             window: 512,
+            max_work_bits: 26,
             cache: CacheLimits::default(),
             state_dir: variable("IACP_STATE_DIR").or_else(|| Some(shared()?.join("iacp"))),
         }

@@ -35,6 +35,8 @@ pub enum Error {
     ClockBehind { generation: u64, ahead: Duration },
     #[error("there is no home directory for the client's state; set IACP_STATE_DIR")]
     NoStateDir,
+    #[error("the record is co-signed by its host, and a refresh without the host would drop that")]
+    CoSigned,
     #[error(transparent)]
     File(#[from] FileError),
     #[error("the client's socket failed: {0}")]

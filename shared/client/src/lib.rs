@@ -49,7 +49,7 @@ pub use iacp_proto::call::{
     Completion, OperationId, Published, Resolution, Standing, Unavailable, WriteError,
 };
 pub use iacp_proto::record::{Content, Form, Record};
-pub use iacp_proto::{Eid, Identity, Key, Network, Roster};
+pub use iacp_proto::{Eid, Identity, Key, Membership, Network, Roster};
 pub use journal::Journal;
 pub use keeper::{Keeper, Upkeep};
 pub use manifest::{Manifest, ManifestLine};

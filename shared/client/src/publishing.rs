@@ -12,6 +12,11 @@ use crate::{Client, Error, Journal, SavedCache, parallel};
 /// The longest that a record may live. Refresh it well before then.
 pub const DEFAULT_TTL: Duration = Policy::MAX_TTL;
 
+/// Replicas remember its generation long after, so it need only outlast clock skew and the journey.
+const UNPUBLISH_TTL: Duration = Duration::from_secs(60);
+/// A generation this far ahead of the clock fails its own agent, and not the whole round.
+const PLAUSIBLE_LEAD: Duration = Duration::from_secs(10);
+
 /// The expiry, in Unix milliseconds, of a record that is signed now.
 pub fn expiry_after(ttl: Duration) -> Result<u64, Error> {
     if ttl.is_zero() || ttl > Policy::MAX_TTL {
@@ -91,7 +96,7 @@ impl Client {
 
     /// Takes the agent's locator and endpoints away, and keeps its identity.
     pub fn unpublish(&mut self, agent: &Identity) -> Result<Published, Error> {
-        self.publish(agent, &Content::default(), DEFAULT_TTL)
+        self.publish(agent, &Content::default(), UNPUBLISH_TTL)
     }
 
     /// [`Client::publish`] for each, pipelined, and signed and stamped on all cores. Results come
@@ -131,6 +136,9 @@ impl Client {
         // Any other content under this generation would be an offence.
         if record.eid() != agent.eid() || !record.is_authentic(network) {
             return Err(Error::NotAuthentic(network.clone()));
+        }
+        if record.host().is_some() {
+            return Err(Error::CoSigned);
         }
         let publication = Publication { agent, content: &record.content(), ttl };
         self.renew_all(&[(publication, record)]).remove(0).result
@@ -188,8 +196,17 @@ impl Client {
 
     fn publish_round(&mut self, round: &[Publication<'_>]) -> Vec<Attempt> {
         let resolutions = self.resolve_all(round.iter().map(|one| one.agent.eid()));
+        let plausible = |versions: Versions| {
+            let generation = versions.generation().unwrap_or(0);
+            let ahead = Duration::from_millis(generation.saturating_sub(Now::read().unix_ms));
+            if ahead > PLAUSIBLE_LEAD {
+                Err(Error::ClockBehind { generation, ahead })
+            } else {
+                Ok(versions)
+            }
+        };
         let seen: Vec<_> =
-            round.iter().zip(resolutions.map(|found| found.map(|found| found.versions))).collect();
+            round.iter().zip(resolutions.map(|found| plausible(found?.versions))).collect();
         let highest = seen.iter().filter_map(|(_, seen)| seen.as_ref().ok()?.generation()).max();
         let generation = Journal::new(self.config.state_dir.as_deref())
             .and_then(|journal| journal.next(highest.unwrap_or(0)));

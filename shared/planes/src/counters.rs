@@ -16,6 +16,12 @@ pub enum Outcome {
     Handshake,
     Store,
     Repair,
+    Sync,
+    Fetch,
+    Copy,
+    Leave,
+    Amend,
+    Announce,
     /// The answer to one of control's own requests.
     Reply,
     /// One datagram of a message that is not yet whole.

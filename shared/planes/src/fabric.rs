@@ -2,13 +2,12 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use iacp_proto::Key;
-use iacp_proto::record::Record;
 use iacp_proto::wire::{Path, Reply};
+use iacp_proto::{Eid, Key};
 
 use crate::{
-    Counters, Datagram, Doorbell, HandshakeJob, Lane, Requester, StoreJob, ToWorker, Upkeep,
-    Verified,
+    AmendJob, Counters, Datagram, Doorbell, Fetched, HandshakeJob, Lane, PeerRequest, Requester,
+    StoreJob, ToWorker, Upkeep, Verified,
 };
 
 /// Each worker has lanes of its own, so no two workers write to one cache line.
@@ -24,6 +23,10 @@ pub struct WorkerLanes {
     pub upkeep: Lane<Upkeep>,
     /// To control. Full: the caller hears "busy".
     pub repairs: Lane<Key>,
+    /// To control, from members only. Full: the caller hears "busy".
+    pub peer_requests: Lane<(Requester, Eid, PeerRequest)>,
+    /// To control. Full: the caller hears "busy".
+    pub amendments: Lane<AmendJob>,
     /// From verify and control. Full: dropped, and the caller tries again.
     pub replies: Lane<ToWorker>,
     /// Control's own requests. Full: dropped, and control tries again.
@@ -39,10 +42,10 @@ pub struct Fabric {
     pub workers: Vec<WorkerLanes>,
     /// Verify to control. Full: the caller hears "busy".
     pub verified: Lane<Verified>,
-    /// Control to verify: other replicas' records. Control asks for no more than will fit.
-    pub copies: Lane<Record>,
-    /// Verify to control. Full: dropped, and the next repair fetches it again.
-    pub verified_copies: Lane<Verified>,
+    /// Control to verify: other replicas' records. Full: dropped, and fetched again later.
+    pub copies: Lane<Fetched>,
+    /// Verify to control: a copy, or the pull whose copy was refused. Full: as above.
+    pub verified_copies: Lane<Result<Verified, u32>>,
     pub verify_bells: Vec<Doorbell>,
     pub control_bell: Doorbell,
     is_stopping: AtomicBool,
@@ -61,24 +64,31 @@ impl Fabric {
     pub const MAX_WORKERS: usize = 256;
 
     pub fn new(workers: usize, verifiers: usize) -> Self {
+        Self::with_lanes_of(usize::MAX, workers, verifiers)
+    }
+
+    /// With no lane longer than `most`, so that thousands of simulated nodes fit in memory.
+    pub fn with_lanes_of(most: usize, workers: usize, verifiers: usize) -> Self {
         assert!((1..=Self::MAX_WORKERS).contains(&workers) && verifiers > 0);
         let worker = |_| WorkerLanes {
-            handshakes: Lane::new(512),
-            contact_handshakes: Lane::new(256),
-            stores: Lane::new(2048),
-            upkeep: Lane::new(1024),
-            repairs: Lane::new(1024),
-            replies: Lane::new(8192),
-            requests: Lane::new(4096),
-            handed_over: Lane::new(256),
+            handshakes: Lane::new(most.min(512)),
+            contact_handshakes: Lane::new(most.min(256)),
+            stores: Lane::new(most.min(2048)),
+            upkeep: Lane::new(most.min(1024)),
+            repairs: Lane::new(most.min(1024)),
+            peer_requests: Lane::new(most.min(256)),
+            amendments: Lane::new(most.min(8)),
+            replies: Lane::new(most.min(8192)),
+            requests: Lane::new(most.min(4096)),
+            handed_over: Lane::new(most.min(1024)),
             bell: Doorbell::default(),
             counters: Counters::default(),
         };
         Self {
             workers: (0..workers).map(worker).collect(),
-            verified: Lane::new(8192),
-            copies: Lane::new(8192),
-            verified_copies: Lane::new(8192),
+            verified: Lane::new(most.min(8192)),
+            copies: Lane::new(most.min(8192)),
+            verified_copies: Lane::new(most.min(8192)),
             verify_bells: (0..verifiers).map(|_| Doorbell::default()).collect(),
             control_bell: Doorbell::default(),
             is_stopping: AtomicBool::new(false),
@@ -131,6 +141,8 @@ impl Fabric {
                 of(name("stores"), &lanes.stores),
                 of(name("upkeep"), &lanes.upkeep),
                 of(name("repairs"), &lanes.repairs),
+                of(name("peer_requests"), &lanes.peer_requests),
+                of(name("amendments"), &lanes.amendments),
                 of(name("replies"), &lanes.replies),
                 of(name("requests"), &lanes.requests),
                 of(name("handed_over"), &lanes.handed_over),

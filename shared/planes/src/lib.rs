@@ -8,13 +8,16 @@ mod lane;
 mod messages;
 mod records;
 mod tables;
+mod view;
 
 pub use counters::{Counter, Counters, Incident, Outcome};
 pub use doorbell::Doorbell;
 pub use fabric::{Fabric, LaneReport, WorkerLanes};
 pub use lane::Lane;
 pub use messages::{
-    Datagram, HandshakeJob, Origin, Requester, StoreJob, ToWorker, Upkeep, Verified,
+    AmendJob, Datagram, Fetched, HandshakeJob, Origin, PeerRequest, Requester, StoreJob, ToWorker,
+    Upkeep, Verified,
 };
 pub use records::{Held, RecordTable};
-pub use tables::{Tables, View};
+pub use tables::Tables;
+pub use view::{Duty, View};

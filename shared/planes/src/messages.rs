@@ -1,10 +1,10 @@
 //! What travels in the lanes. Whatever a worker produces lies inline, so that it never allocates.
 
 use arrayvec::ArrayVec;
-use iacp_proto::Key;
 use iacp_proto::record::Record;
 use iacp_proto::ticket::Granted;
-use iacp_proto::wire::{Contact, MAX_DATAGRAM_BYTES, Path, Reply, TicketId};
+use iacp_proto::wire::{Contact, KeyRange, MAX_DATAGRAM_BYTES, Path, Reply, TicketId};
+use iacp_proto::{Amendment, Eid, Key};
 
 /// Where to send a reply that cannot be given at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,14 +43,38 @@ pub struct HandshakeJob {
 #[derive(Debug)]
 pub struct StoreJob {
     pub requester: Requester,
+
+    /// It is a member's COPY, not a STORE.
+    pub is_copy: bool,
     pub record: ArrayVec<u8, { Record::MAX_BYTES }>,
+}
+
+#[derive(Debug)]
+pub struct AmendJob {
+    pub requester: Requester,
+    pub amendment: ArrayVec<u8, { Amendment::MAX_BYTES }>,
+}
+
+/// What another node asks of control.
+#[derive(Clone, Copy, Debug)]
+pub enum PeerRequest {
+    Sync { range: KeyRange, digest: u64 },
+    Leave,
+}
+
+/// A record that control has fetched from another replica.
+#[derive(Debug)]
+pub struct Fetched {
+    pub record: Record,
+    /// The anti-entropy pull that waits to hear what became of it.
+    pub pull: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     Submitted(Requester),
-    /// Fetched from another replica.
-    Copied,
+    /// With [`Fetched::pull`].
+    Fetched(Option<u32>),
 }
 
 /// A record that has passed every check that needs no table.
@@ -68,6 +92,8 @@ pub enum Upkeep {
     /// Still sealed: control holds the keys of its own calls.
     Reply(Datagram),
     Hello(Contact),
+    /// This member has that roster version.
+    Announce(Eid, u32),
 }
 
 #[derive(Debug)]

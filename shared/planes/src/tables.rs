@@ -6,17 +6,8 @@ use std::time::Duration;
 
 use arc_swap::{ArcSwap, Cache};
 use crossbeam::utils::CachePadded;
-use iacp_proto::Roster;
-use iacp_proto::routing::ContactIndex;
 
-use crate::RecordTable;
-
-/// Replaced as a whole whenever a part of it changes.
-#[derive(Clone, Debug)]
-pub struct View {
-    pub roster: Arc<Roster>,
-    pub contacts: Arc<ContactIndex>,
-}
+use crate::{RecordTable, View};
 
 pub struct Tables {
     view: Arc<ArcSwap<View>>,
@@ -29,10 +20,10 @@ impl Tables {
     /// Control beats at least this often.
     pub const HEARTBEAT: Duration = Duration::from_millis(500);
 
-    pub fn new(roster: Arc<Roster>) -> Self {
+    pub fn new(view: View, records: RecordTable) -> Self {
         Self {
-            view: Arc::new(ArcSwap::from_pointee(View { roster, contacts: Arc::default() })),
-            records: RecordTable::default(),
+            view: Arc::new(ArcSwap::from_pointee(view)),
+            records,
             heartbeat_ms: CachePadded::default(),
             is_storage_failing: AtomicBool::new(false),
         }

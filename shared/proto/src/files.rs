@@ -33,7 +33,7 @@ impl Identity {
     /// Reads a PKCS#8 PEM file, such as `openssl genpkey -algorithm ed25519` writes.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
         let path = path.as_ref();
-        let key = KeypairBytes::from_pkcs8_der(&read_pem(path, KEY_LABEL)?)
+        let key = KeypairBytes::from_pkcs8_der(&read_pem(path, KEY_LABEL)?[0])
             .map_err(|_| FileError::new(path, "this private key is not an Ed25519 key"))?;
         Ok(Self::from_seed(key.secret_key))
     }
@@ -57,26 +57,61 @@ impl Record {
     /// Reads what [`Record::save`] wrote. The signature is not checked here.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
         let path = path.as_ref();
-        Self::parse(&read_pem(path, RECORD_LABEL)?).map_err(|error| FileError::new(path, error))
+        Self::parse(&read_pem(path, RECORD_LABEL)?[0]).map_err(|error| FileError::new(path, error))
     }
 
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
-        write_pem(path.as_ref(), RECORD_LABEL, self.as_bytes())
+        write_pem(path.as_ref(), RECORD_LABEL, [self.as_bytes()])
     }
 }
 
 impl Roster {
+    /// The newest version in the file.
     pub fn load(path: impl AsRef<Path>, network: &Network) -> Result<Self, FileError> {
+        Ok(Self::load_versions(path, network)?.pop().expect("a file has at least one"))
+    }
+
+    /// Every version in the file, oldest first. There is at least one.
+    pub fn load_versions(
+        path: impl AsRef<Path>,
+        network: &Network,
+    ) -> Result<Vec<Self>, FileError> {
         let path = path.as_ref();
-        Self::verify(&read_pem(path, ROSTER_LABEL)?, network).map_err(|e| FileError::new(path, e))
+        let verify = |bytes: &Vec<u8>| {
+            Self::verify(bytes, network).map_err(|error| FileError::new(path, error))
+        };
+        let mut versions =
+            read_pem(path, ROSTER_LABEL)?.iter().map(verify).collect::<Result<Vec<_>, _>>()?;
+        versions.sort_by_key(Self::version);
+        if versions.windows(2).any(|pair| {
+            pair[0].admin() != pair[1].admin() || pair[0].version() == pair[1].version()
+        }) {
+            return Err(FileError::new(
+                path,
+                "it mixes rosters of different admins, or has one version twice",
+            ));
+        }
+        Ok(versions)
     }
 
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
-        write_pem(path.as_ref(), ROSTER_LABEL, self.as_bytes())
+        Self::save_versions(std::slice::from_ref(self), path)
+    }
+
+    /// Takes them oldest first, and leaves out the oldest if the file would grow too long to read.
+    pub fn save_versions(versions: &[Self], path: impl AsRef<Path>) -> Result<(), FileError> {
+        let mut room = Self::MAX_BYTES;
+        let fits = |bytes: &&[u8]| room.checked_sub(bytes.len()).map(|left| room = left).is_some();
+        write_pem(
+            path.as_ref(),
+            ROSTER_LABEL,
+            versions.iter().rev().map(Self::as_bytes).take_while(fits),
+        )
     }
 }
 
-fn read_pem(path: &Path, label: &str) -> Result<Vec<u8>, FileError> {
+/// The blocks with this label. There is at least one.
+fn read_pem(path: &Path, label: &str) -> Result<Vec<Vec<u8>>, FileError> {
     let mut text = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut text))
@@ -84,23 +119,33 @@ fn read_pem(path: &Path, label: &str) -> Result<Vec<u8>, FileError> {
     let wanted = format!("expected a PEM block that starts -----BEGIN {label}-----");
     let blocks =
         pem::parse_many(text).map_err(|e| FileError::new(path, format!("{wanted}: {e}")))?;
-    match blocks.iter().find(|block| block.tag() == label) {
-        Some(block) => Ok(block.contents().to_vec()),
-        None => Err(FileError::new(
+    let found: Vec<_> = blocks
+        .iter()
+        .filter(|block| block.tag() == label)
+        .map(|block| block.contents().to_vec())
+        .collect();
+    if found.is_empty() {
+        return Err(FileError::new(
             path,
             blocks.first().map_or(wanted.clone(), |b| format!("{wanted}, found {:?}", b.tag())),
-        )),
+        ));
     }
+    Ok(found)
 }
 
 /// Replaces only a file of the same sort, so that a slip such as `-o agent.key` loses nothing.
-fn write_pem(path: &Path, label: &str, content: &[u8]) -> Result<(), FileError> {
+fn write_pem<'a>(
+    path: &Path,
+    label: &str,
+    blocks: impl IntoIterator<Item = &'a [u8]>,
+) -> Result<(), FileError> {
     if path.metadata().is_ok_and(|file| file.len() > 0 || !file.is_file())
         && (!path.is_file() || read_pem(path, label).is_err())
     {
         return Err(FileError::new(path, format!("exists and is no {label} file; left as it is")));
     }
-    write_durably(path, armour(label, content).as_bytes(), Mode::Replace)
+    let text: String = blocks.into_iter().map(|block| armour(label, block)).collect();
+    write_durably(path, text.as_bytes(), Mode::Replace)
 }
 
 fn armour(label: &str, content: &[u8]) -> String {

@@ -93,6 +93,15 @@ impl Identity {
         self.0.sign(message).to_bytes()
     }
 
+    /// A secret that only this key and `other` can derive.
+    pub fn secret_with(&self, other: &Eid, network: &crate::Network) -> Option<[u8; 32]> {
+        let mut curve = network.primitives()().resolve_dh(&snow::params::DHChoice::Curve25519)?;
+        let mut shared = [0; 32];
+        curve.set(&self.exchange_secret());
+        curve.dh(&other.exchange_key()?, &mut shared).ok()?;
+        Some(blake3::hash(&network.bind("pair", &shared)).into())
+    }
+
     pub(crate) fn exchange_secret(&self) -> [u8; 32] {
         self.0.to_scalar_bytes()
     }

@@ -8,7 +8,9 @@ pub mod call;
 pub mod files;
 mod identity;
 mod key;
+mod membership;
 mod network;
+mod placement;
 pub mod record;
 mod roster;
 pub mod routing;
@@ -19,8 +21,10 @@ pub mod wire;
 
 pub use identity::{Eid, EidError, Identity};
 pub use key::Key;
-pub use network::{Network, NetworkError};
-pub use roster::{Member, Roster, RosterDraft, RosterError};
+pub use membership::Membership;
+pub use network::{Network, NetworkError, Primitives};
+pub use placement::{DEFAULT_REPLICAS, Placement, needed_of};
+pub use roster::{Amendment, Change, Member, Roster, RosterDraft, RosterError};
 pub use time::Now;
 
 /// A hash map whose order follows from a seed, so that a seeded run repeats exactly.

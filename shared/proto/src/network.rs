@@ -9,12 +9,24 @@ use crate::Key;
 const MAX_NAME_BYTES: usize = 63;
 
 /// The name of an overlay, such as `default` or `staging`.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Debug, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub struct Network {
     name: Arc<str>,
     tag: [u8; 4],
+    primitives: Primitives,
 }
+
+/// What handshakes are made of.
+pub type Primitives = fn() -> snow::resolvers::BoxedCryptoResolver;
+
+impl PartialEq for Network {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Network {}
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -30,6 +42,16 @@ impl Network {
     /// The four bytes that stand for this network in a header.
     pub fn tag(&self) -> [u8; 4] {
         self.tag
+    }
+
+    /// For a simulator, whose millions of handshakes cannot each pay for X25519.
+    #[must_use]
+    pub fn with_primitives(self, primitives: Primitives) -> Self {
+        Self { primitives, ..self }
+    }
+
+    pub(crate) fn primitives(&self) -> Primitives {
+        self.primitives
     }
 
     /// What is signed or hashed for `purpose`: no two purposes or networks share a message.
@@ -57,7 +79,11 @@ impl FromStr for Network {
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) || !name.bytes().all(allowed) {
             return Err(NetworkError(name.to_owned()));
         }
-        let mut network = Self { name: name.into(), tag: [0; 4] };
+        let mut network = Self {
+            name: name.into(),
+            tag: [0; 4],
+            primitives: || Box::new(snow::resolvers::DefaultResolver),
+        };
         let digest = Key::of(&network.bind("network", &[]));
         network.tag.copy_from_slice(&digest.0[..4]);
         Ok(network)

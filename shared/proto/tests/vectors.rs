@@ -187,7 +187,14 @@ fn a_roster() {
 fn ping_and_pong() {
     Message::Request(Request::Ping).check_padded("PING", Token::NONE, 64);
     let (eid, observed) = (eid(NODE), address("192.0.2.9:50000"));
-    let pong = Pong { eid, generation: GENERATION, roster_version: 1, work_bits: 16, observed };
+    let pong = Pong {
+        is_catching_up: false,
+        eid,
+        generation: GENERATION,
+        roster_version: 1,
+        work_bits: 16,
+        observed,
+    };
     Message::Reply(Reply::Pong(pong)).check_open("PONG");
 }
 

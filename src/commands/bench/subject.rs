@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use iacp_client::{Client, Config, Identity};
+use iacp_proto::{DEFAULT_REPLICAS, Membership, Placement};
 use iacp_workloads::{FindNode, Fixture, Population, Recipe, Target, synthetic_contacts};
 use tempfile::TempDir;
 
@@ -47,6 +48,8 @@ pub struct Subject {
     pub recipe: Recipe,
     pub population: Arc<Population>,
     client: Config,
+    /// Of a node that was given.
+    membership: Option<Membership>,
     own: Option<(OwnNode, Status)>,
 }
 
@@ -79,7 +82,15 @@ impl Subject {
         let (address, target) = (status.listen[0], fixture.target()?);
         let client =
             Config { via: vec![address.into()], trust: Some(target.node), ..Config::default() };
-        Ok(Self { address, target, recipe, population, client, own: Some((node, status)) })
+        Ok(Self {
+            address,
+            target,
+            recipe,
+            population,
+            client,
+            membership: None,
+            own: Some((node, status)),
+        })
     }
 
     /// Publishes the records that the workload will read.
@@ -88,12 +99,22 @@ impl Subject {
             bench.publisher_key.as_ref().map(Identity::load).transpose().map_err(Failure::usage)?;
         let config = bench.connection.config(caller.clone());
         let mut client = Client::connect(config.clone())?;
-        let (entrance, roster) = (client.entrance(), client.roster().clone());
+        let (entrance, membership) = (client.entrance(), client.membership().clone());
+        let placement = match membership.roster() {
+            Some(roster) => roster.placement().clone(),
+            None => {
+                let near = client.find_nodes(entrance.eid.key())?;
+                Arc::new(Placement::new(
+                    near.closest().map(|node| (node.eid.key(), node.eid)),
+                    DEFAULT_REPLICAS,
+                ))
+            }
+        };
         let recipe = Recipe {
             network: config.network.clone(),
             ttl: (duration + SPARE_TTL).min(iacp_client::DEFAULT_TTL),
             work_bits: client.work_bits(),
-            held_by: (bench.workload != Workload::Resolve).then_some((entrance.eid, roster)),
+            held_by: (bench.workload != Workload::Resolve).then_some((entrance.eid, placement)),
         };
         let population = sign(&recipe, bench.records_to_read(1000));
         // One record shows whether the store workload's would be refused.
@@ -110,6 +131,7 @@ impl Subject {
             recipe,
             population,
             client: config,
+            membership: Some(membership),
             own: None,
         })
     }
@@ -119,8 +141,8 @@ impl Subject {
     }
 
     pub fn find_node(&self) -> FindNode {
-        match &self.recipe.held_by {
-            Some((_, roster)) => FindNode::Members(roster.clone()),
+        match &self.membership {
+            Some(membership) => FindNode::Members(membership.clone()),
             None => FindNode::synthetic(self.target.node),
         }
     }

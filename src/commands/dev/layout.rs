@@ -8,9 +8,9 @@ use iacp_proto::{Eid, Identity, Member, Roster, RosterDraft};
 use toml::{Table, toml};
 
 use super::Dev;
-use crate::config::{Config, ConfigSource};
+use crate::config::{AdmissionMode, Config, ConfigSource};
 use crate::cores::{CoreMap, Host};
-use crate::node::{DataDir, load_or_create_key};
+use crate::node::{DataDir, load_or_create_node_key};
 use crate::output::Failure;
 
 const CONFIG_NAME: &str = "iacp.toml";
@@ -30,7 +30,8 @@ impl NodeFiles {
 pub struct Layout {
     pub dir: PathBuf,
     pub nodes: Vec<NodeFiles>,
-    pub admin: Eid,
+    /// `None` in an open overlay.
+    pub admin: Option<Eid>,
     pub sample: Identity,
 }
 
@@ -44,9 +45,14 @@ impl Layout {
             load_or_create_key(&dir.join("admin.key"))?,
             load_or_create_key(&dir.join("sample.key"))?,
         );
-        let layout = Self { dir: dir.to_owned(), nodes, admin: admin.eid(), sample };
-        layout.write_roster(dev, &admin).map_err(Failure::usage)?;
+        let has_roster = nodes[0].config.admission.mode == AdmissionMode::Roster;
+        let layout =
+            Self { dir: dir.to_owned(), nodes, admin: has_roster.then_some(admin.eid()), sample };
+        if has_roster {
+            layout.write_roster(dev, &admin).map_err(Failure::usage)?;
+        }
         for node in &layout.nodes {
+            DataDir::create(&node.dir).with_context(|| node.dir.display().to_string())?;
             std::fs::write(node.config_path(), node.table.to_string())
                 .with_context(|| node.config_path().display().to_string())?;
         }
@@ -56,8 +62,7 @@ impl Layout {
     fn write_roster(&self, dev: &Dev, admin: &Identity) -> anyhow::Result<()> {
         let (path, network) = (self.dir.join("roster.pem"), &self.nodes[0].config.network);
         let member = |node: &NodeFiles| {
-            DataDir::create(&node.config.data_dir)?;
-            let eid = load_or_create_key(&node.config.key_path())?.eid();
+            let eid = load_or_create_node_key(&node.config)?.eid();
             Ok(Member { eid, addresses: vec![node.config.listen[0]] })
         };
         let mut draft =
@@ -107,7 +112,24 @@ fn plan_node(dev: &Dev, dir: &Path, index: u16, host: &Host) -> anyhow::Result<N
     };
     table.insert("listen".into(), vec![address].into());
     dev.settings.iter().try_for_each(|setting| setting.apply(&mut table))?;
+    if let Some(admission) = table.get_mut("admission").and_then(toml::Value::as_table_mut)
+        && admission.get("mode").and_then(toml::Value::as_str) == Some("pow")
+    {
+        ensure!(dev.publishers.is_empty(), "--publisher needs a roster");
+        admission.remove("roster");
+        table.insert(
+            "bootstrap".into(),
+            Vec::from_iter((index > 0).then(|| format!("127.0.0.1:{}", dev.port))).into(),
+        );
+    }
     let config = ConfigSource::interpret(table.clone(), &dir)?;
     CoreMap::plan(&config.cores, host, config.is_loopback_only())?;
     Ok(NodeFiles { dir, config, table })
+}
+
+fn load_or_create_key(path: &Path) -> anyhow::Result<Identity> {
+    if !path.exists() {
+        Identity::generate().save(path)?;
+    }
+    Ok(Identity::load(path)?)
 }

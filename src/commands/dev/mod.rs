@@ -108,7 +108,7 @@ fn publish_sample(layout: &Layout) -> Result<(), iacp_client::Error> {
     let mut client = Client::connect(Config {
         via: vec![first.config.listen[0].into()],
         network: first.config.network.clone(),
-        trust: Some(layout.admin),
+        trust: layout.admin,
         identity: Some(layout.sample.clone()),
         state_dir: Some(layout.dir.join("client")),
         // Many nodes on few cores are slow while they all shake hands.

@@ -14,7 +14,7 @@ use crate::node::Status;
 use crate::node::admin::{self, Request};
 
 const START_PATIENCE: Duration = Duration::from_secs(120);
-const STOP_PATIENCE: Duration = Duration::from_secs(5);
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Dropping it stops those that still run.
@@ -78,8 +78,9 @@ impl Processes {
 }
 
 fn has_joined(node: &NodeFiles, nodes: usize) -> bool {
-    admin::ask(&node.config.data_dir, &Request::Status)
-        .is_ok_and(|status: Status| status.peers >= node.config.routing.k.min(nodes - 1))
+    admin::ask(&node.config.data_dir, &Request::Status).is_ok_and(|status: Status| {
+        !status.catching_up && status.peers >= node.config.routing.k.min(nodes - 1)
+    })
 }
 
 impl Drop for Processes {

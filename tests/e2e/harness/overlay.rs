@@ -130,6 +130,13 @@ impl Overlay {
 
     pub fn start_all(&mut self) {
         self.start(self.all());
+        self.await_caught_up(self.all());
+    }
+
+    pub fn await_caught_up(&self, nodes: Range<usize>) {
+        for node in nodes {
+            super::wait_until("a node to catch up", || self.status(node)["catching_up"] == false);
+        }
     }
 
     /// Signals all of `nodes` before it waits for any. Only SIGKILL may end one uncleanly.

@@ -44,7 +44,7 @@ impl Overlay {
     /// A write returns at a quorum. This waits for the other replicas, and has them repaired.
     pub fn await_all_replicas(&self, agent: Eid) {
         let mut client = self.client(0);
-        let roster = client.roster().clone();
+        let roster = client.roster().unwrap().clone();
         let replicas = self.all().filter(|&i| roster.is_replica(&self.nodes[i].eid, &agent.key()));
         wait_until("all replicas to agree", || {
             let best = client.resolve(agent).unwrap().versions;

@@ -1,34 +1,66 @@
-//! The control thread's state: sole owner of the routing table and the records.
+//! The control thread's state: sole owner of the routing table, the roster and the records.
 
+mod charter;
+mod departure;
+mod intake;
+mod liveness;
 mod neighbours;
+mod peers;
 mod records;
 mod repair;
+mod requests;
+mod strays;
+mod sync;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use iacp_planes::{Fabric, Tables, Upkeep, WorkerLanes};
-use iacp_proto::call::{Caller, Event, Machine, Overlay, earliest};
+use iacp_planes::{Fabric, Tables, Upkeep, View, WorkerLanes};
+use iacp_proto::call::{
+    Answer, Caller, Event, Failure, Machine, Operations, Overlay, Step, earliest,
+};
 use iacp_proto::record::Policy;
 use iacp_proto::routing::RoutingConfig;
-use iacp_proto::wire::{Contact, Outbox};
-use iacp_proto::{Key, Now};
+use iacp_proto::wire::{Contact, Outbox, Reason, Reply};
+use iacp_proto::{Eid, Key, Now, Roster};
+use rand::SeedableRng;
 use rand::rngs::StdRng;
 
+pub use self::charter::{Admission, Charter};
+use self::departure::Departures;
+use self::intake::Intake;
+use self::liveness::Liveness;
 use self::neighbours::Neighbours;
+use self::peers::Circle;
 use self::records::Records;
 use self::repair::Repairs;
-use crate::Commit;
+use self::strays::Strays;
+use self::sync::{Asked, Digests, Sync};
+use crate::{Commit, Note, RepairConfig, Saved};
 
 /// The most items taken from one lane in one step.
 const BATCH: usize = 2048;
+/// Each may cost a scan of one shard.
+const REQUEST_BATCH: usize = 8;
+const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What one of control's own calls is for.
 #[derive(Debug)]
 enum Errand {
     Neighbour(neighbours::Errand),
-    Repair { key: Key, is_awaited: bool },
+    Heartbeat(Eid),
+    Pull(u32, Asked),
+    Repair(Key),
+    Operation(Step),
+    Leave(Eid),
+    Announce,
+}
+
+impl From<Step> for Errand {
+    fn from(step: Step) -> Self {
+        Self::Operation(step)
+    }
 }
 
 type Calls = Overlay<Errand>;
@@ -38,41 +70,111 @@ pub struct ControlSetup {
     pub caller: Caller<()>,
     /// How the node describes itself to its peers.
     pub contact: Contact,
+    pub charter: Charter,
+    pub saved: Saved,
+    /// Whether the config names nodes to join through. If not, an open overlay may begin here.
+    pub has_bootstrap: bool,
     pub routing: RoutingConfig,
+    pub repair: RepairConfig,
     pub policy: Policy,
-    /// From [`Store::load`](crate::Store::load).
-    pub next_row: u64,
     pub fabric: Arc<Fabric>,
+    /// Made from the charter's view, and filled from the store.
     pub tables: Arc<Tables>,
     pub rng: StdRng,
 }
 
 pub struct Control {
+    own: Contact,
+    routing: RoutingConfig,
+    repair: RepairConfig,
     fabric: Arc<Fabric>,
     tables: Arc<Tables>,
     calls: Calls,
-    neighbours: Neighbours,
-    records: Records,
-    repairs: Repairs,
+    operations: Operations,
     outbox: Outbox,
-    last_step: Duration,
+    rng: StdRng,
+    charter: Charter,
+    /// On its way to the disk.
+    arriving_roster: Option<Arc<Roster>>,
+    is_view_stale: bool,
+    /// Something has happened since the last look at what follows from it.
+    has_news: bool,
+    neighbours: Neighbours,
+    liveness: Liveness,
+    departures: Departures,
+    circle: Circle,
+    records: Records,
+    intake: Intake,
+    repairs: Repairs,
+    digests: Digests,
+    sync: Sync,
+    strays: Strays,
 }
 
 impl Control {
+    /// # Panics
+    /// If the caller has no identity.
     pub fn new(now: Now, setup: ControlSetup) -> Self {
-        let ControlSetup { caller, contact, routing, policy, next_row, fabric, tables, rng } =
-            setup;
-        tables.beat(now.uptime);
-        Self {
-            calls: Overlay::new(caller, tables.view().roster.clone(), routing),
-            neighbours: Neighbours::new(now, contact, routing, rng),
-            records: Records::new(now, policy, next_row, fabric.clone(), tables.clone()),
-            repairs: Repairs::new(contact.eid),
-            outbox: Outbox::default(),
-            last_step: now.uptime,
+        let ControlSetup {
+            caller,
+            contact,
+            charter,
+            saved,
+            has_bootstrap,
+            mut routing,
+            repair,
+            policy,
             fabric,
             tables,
+            mut rng,
+        } = setup;
+        let (identity, membership) = (
+            caller.identity().expect("a node has a key").clone(),
+            charter.view().membership.clone(),
+        );
+        if !membership.is_open() {
+            // The admin has chosen the members, and they may well share a rack.
+            (routing.subnet_per_bucket, routing.subnet_per_table) = (usize::MAX, usize::MAX);
         }
+        let saved_peers = saved.notes.get(&Note::Peers).map_or(&[][..], Vec::as_slice);
+        let mut control = Self {
+            digests: Digests::new(identity, caller.network().clone(), tables.clone()),
+            calls: Overlay::new(caller, membership, routing).taking_every_version(),
+            operations: Operations::new(HAND_OVER_TIMEOUT),
+            outbox: Outbox::default(),
+            arriving_roster: None,
+            is_view_stale: true,
+            has_news: true,
+            neighbours: Neighbours::new(
+                now,
+                contact,
+                routing,
+                has_bootstrap,
+                saved_peers,
+                StdRng::from_rng(&mut rng),
+            ),
+            liveness: Liveness::new(repair, routing.ping_timeout),
+            departures: Departures::default(),
+            circle: Circle::default(),
+            records: Records::new(now, policy, saved.next_row, fabric.clone(), tables.clone()),
+            intake: Intake { policy, fabric: fabric.clone(), tables: tables.clone() },
+            repairs: Repairs::default(),
+            sync: Sync::new(repair.sync_interval),
+            strays: Strays::new(repair.sync_interval),
+            own: contact,
+            routing,
+            repair,
+            fabric,
+            tables,
+            rng,
+            charter,
+        };
+        control.tables.beat(now.uptime);
+        control.strays.put_off(now);
+        control.follow_placement(now, false);
+        control.catch_up_if_possible(now);
+        control.publish_view();
+        control
     }
 
     pub fn fabric(&self) -> &Arc<Fabric> {
@@ -84,85 +186,264 @@ impl Control {
         self.neighbours.set_seeds(now, seeds);
     }
 
+    /// Begins a clean stop. The node goes on serving until [`Control::has_left`].
+    pub fn leave(&mut self, now: Now) {
+        if !self.charter.view().is_leaving {
+            self.charter.leave();
+            self.is_view_stale = true;
+            let peers = self
+                .circle
+                .watched
+                .iter()
+                .copied()
+                .filter(|peer| self.neighbours.has(peer) && !self.liveness.has_failed(peer));
+            self.departures.begin(now, self.repair.leave_timeout, peers.collect(), &mut self.calls);
+        }
+    }
+
+    pub fn has_left(&self, now: Now) -> bool {
+        self.departures.has_left(now)
+    }
+
     pub fn has_work(&self) -> bool {
         let is_quiet = |lanes: &WorkerLanes| {
-            lanes.upkeep.is_empty() && (lanes.repairs.is_empty() || self.repairs.room() == 0)
+            let has_requests = !(lanes.upkeep.is_empty()
+                && lanes.peer_requests.is_empty()
+                && lanes.amendments.is_empty());
+            !has_requests && (lanes.repairs.is_empty() || self.repairs.room() == 0)
         };
         let has_writes =
             !(self.fabric.verified.is_empty() && self.fabric.verified_copies.is_empty());
-        (has_writes && self.records.room() > 0) || !self.fabric.workers.iter().all(is_quiet)
+        (has_writes && self.records.room() > 0)
+            || self.has_news
+            || !self.digests.is_ready()
+            || !self.fabric.workers.iter().all(is_quiet)
     }
 
+    /// The next step is due then, and for the workers' sake within [`Tables::HEARTBEAT`].
     pub fn deadline(&self) -> Duration {
-        let beat = self.last_step + Tables::HEARTBEAT;
-        earliest([
+        let upkeep = self
+            .departures
+            .deadline()
+            .unwrap_or_else(|| self.neighbours.deadline().min(self.liveness.deadline()));
+        let strays = self.strays.deadline(&self.digests).filter(|_| self.may_hand_over());
+        let timers = [
             self.calls.deadline(),
-            Some(self.neighbours.deadline()),
-            Some(self.records.deadline()),
-        ])
-        .map_or(beat, |at| at.min(beat))
+            self.operations.deadline(),
+            Some(self.sync.deadline()),
+            self.records.deadline(),
+            strays,
+        ];
+        earliest(timers).map_or(upkeep, |at| at.min(upkeep))
     }
 
     /// Takes one batch from each lane and acts on timers. A [`Commit`] that it gives must be
     /// written and then passed to [`Control::committed`]; until then it gives no other.
     pub fn step(&mut self, now: Now) -> Option<Commit> {
-        self.last_step = now.uptime;
         self.tables.beat(now.uptime);
-        self.take_upkeep(now);
-        self.advance_calls(now);
-        for lane in [&self.fabric.verified_copies, &self.fabric.verified] {
-            lane.drain(self.records.room().min(BATCH))
-                .for_each(|verified| self.records.offer(verified));
+        self.take_lanes(now);
+        if !self.charter.view().is_leaving {
+            self.neighbours.advance(now, &mut self.calls);
+            self.liveness.advance(now, self.own, &mut self.calls);
         }
+        self.advance_calls(now);
+        self.mend(now);
+        self.advance_calls(now);
+        self.send();
         self.records.prune(now);
         self.fabric.ring_workers();
-        self.records.begin_commit()
+        self.records.begin_commit(now)
     }
 
-    pub fn committed(&mut self, commit: Commit, is_durable: bool) {
-        self.records.end_commit(commit, is_durable);
+    pub fn committed(&mut self, now: Now, commit: Commit, is_durable: bool) {
+        let is_saved = |roster: &mut Arc<Roster>| {
+            is_durable && commit.notes.contains_key(&Note::Roster(roster.version()))
+        };
+        let roster = self.arriving_roster.take_if(is_saved);
+        self.records.end_commit(now, commit, is_durable, &mut self.digests);
+        if let Some(roster) = roster {
+            self.adopt_roster(now, roster);
+        }
     }
 
-    fn take_upkeep(&mut self, now: Now) {
-        for lanes in &self.fabric.workers {
+    fn take_lanes(&mut self, now: Now) {
+        let fabric = self.fabric.clone();
+        for lanes in &fabric.workers {
             for upkeep in lanes.upkeep.drain(BATCH) {
                 match upkeep {
                     Upkeep::Reply(mut reply) => {
                         self.calls.receive(now, reply.path.peer, &mut reply.bytes)
                     }
-                    Upkeep::Hello(contact) => {
-                        self.neighbours.on_hello(now, contact, &mut self.calls)
+                    Upkeep::Hello(contact) => self.on_hello(now, contact),
+                    Upkeep::Announce(member, version) => {
+                        self.calls.hear_of_roster(now, member, version)
                     }
                 }
             }
+            for (requester, peer, request) in lanes.peer_requests.drain(REQUEST_BATCH) {
+                self.on_peer_request(now, requester, peer, request);
+            }
+            lanes.amendments.drain(1).for_each(|job| self.on_amendment(&job));
             for key in lanes.repairs.drain(self.repairs.room()) {
-                self.repairs.start(now, key, &mut self.calls);
+                let others = self
+                    .charter
+                    .duty()
+                    .placement
+                    .replicas(&key)
+                    .copied()
+                    .filter(|eid| *eid != self.own.eid);
+                self.repairs.start(now, key, others, &mut self.calls);
             }
         }
+        for checked in fabric.verified_copies.drain(self.records.room().min(BATCH)) {
+            match checked {
+                Ok(verified) => self.records.offer(verified),
+                Err(pull) => self.sync.on_taken(pull, false),
+            }
+        }
+        fabric
+            .verified
+            .drain(self.records.room().min(BATCH))
+            .for_each(|verified| self.records.offer(verified));
     }
 
     fn advance_calls(&mut self, now: Now) {
-        self.neighbours.advance(now, &mut self.calls);
+        self.operations.advance(now, &mut self.calls);
         self.calls.advance(now, &mut self.outbox);
         while let Some(event) = self.calls.poll() {
             match event {
-                Event::Answer(Errand::Neighbour(errand), answer) => {
-                    self.neighbours.on_answer(now, errand, answer, &mut self.calls)
-                }
-                Event::Answer(Errand::Repair { key, is_awaited }, answer) => {
-                    self.repairs.on_answer(key, is_awaited, answer, &self.tables, &self.fabric);
-                }
+                Event::Answer(errand, answer) => self.on_answer(now, errand, answer),
                 Event::LookupDone(Errand::Neighbour(errand), _) => {
                     self.neighbours.on_lookup_done(&errand, &mut self.calls)
                 }
-                Event::LookupDone(Errand::Repair { .. }, _) => {}
+                Event::LookupDone(Errand::Operation(step), lookup) => {
+                    self.operations.on_lookup(now, step, lookup, &mut self.calls)
+                }
+                Event::LookupDone(..) => {}
                 Event::Heard(contact) => self.neighbours.on_heard(now, contact, &mut self.calls),
+                Event::Silent(contact) => self.neighbours.on_silence(now, contact, &mut self.calls),
+                Event::NewerRoster(roster) => self.save_roster(&roster),
             }
+            self.has_news = true;
         }
-        if let Some(contacts) = self.neighbours.take_changes() {
+    }
+
+    fn on_answer(&mut self, now: Now, errand: Errand, answer: Answer) {
+        match errand {
+            Errand::Neighbour(errand) => {
+                match self.neighbours.on_answer(now, errand, answer, &mut self.calls) {
+                    Some(silent) if self.liveness.watches(&silent) => {
+                        self.liveness.check_on(now, &silent)
+                    }
+                    Some(silent) => self.neighbours.evict(now, &silent),
+                    None => {}
+                }
+            }
+            Errand::Heartbeat(peer) => self.on_heartbeat(now, peer, &answer),
+            Errand::Pull(id, asked) => self.sync.on_answer(
+                now,
+                (id, asked),
+                answer,
+                &mut self.digests,
+                &self.intake,
+                &mut self.calls,
+            ),
+            Errand::Repair(key) => self.repairs.on_answer(now, key, answer, &self.intake),
+            Errand::Operation(step) => {
+                self.operations.on_answer(now, step, answer, &mut self.calls)
+            }
+            Errand::Leave(peer) => self.departures.on_answer(now, peer, &answer, &mut self.calls),
+            Errand::Announce => {}
+        }
+    }
+
+    fn on_heartbeat(&mut self, now: Now, peer: Eid, answer: &Answer) {
+        match answer {
+            Ok(Reply::Pong(pong)) => self.calls.hear_of_roster(now, peer, pong.roster_version),
+            // This node may have been removed.
+            Err(Failure::Refused(refusal)) if refusal.reason == Reason::NotMember => {
+                self.calls.hear_of_roster(now, peer, u32::MAX)
+            }
+            _ => {}
+        }
+        if answer.is_ok() {
+            self.hear_from(now, peer);
+        }
+        if self.liveness.on_heartbeat(now, &peer, !answer.as_ref().is_err_and(Failure::is_absence))
+        {
+            self.neighbours.evict(now, &peer);
+        }
+    }
+
+    /// Brings the placement, the records and the workers' view up to date with what has happened.
+    fn mend(&mut self, now: Now) {
+        self.has_news = false;
+        self.records
+            .take_settled_copies()
+            .for_each(|(pull, is_held)| self.sync.on_taken(pull, is_held));
+        let contacts = self.neighbours.take_changes();
+        self.follow_placement(now, contacts.is_some());
+        if let Some(contacts) = contacts {
             self.calls.set_seeds(contacts.clone());
             self.tables.publish(|view| view.contacts = contacts);
         }
+        self.digests.recount();
+        if self.digests.is_ready() {
+            let is_catching_up = !self.charter.duty().is_caught_up();
+            for pulled in self.sync.advance(
+                now,
+                is_catching_up,
+                &mut self.digests,
+                &mut self.calls,
+                &mut self.rng,
+            ) {
+                self.on_pulled(now, pulled);
+                self.has_news = true;
+            }
+        }
+        self.catch_up_if_possible(now);
+        self.hand_over(now);
+        if let Some(peers) = self.neighbours.take_unsaved(now) {
+            self.records.note(Note::Peers, Some(peers));
+        }
+        self.publish_view();
+    }
+
+    fn may_hand_over(&self) -> bool {
+        let view = self.charter.view();
+        view.duty.is_caught_up()
+            && self.digests.is_ready()
+            && view.membership.admits(&self.own.eid)
+            && !self.records.is_forgetting()
+    }
+
+    fn hand_over(&mut self, now: Now) {
+        while let Some((id, completion)) = self.operations.poll() {
+            if let Some((key, versions)) = self.strays.on_completion(now, id, &completion)
+                && self.charter.duty().is_caught_up()
+                && !self.digests.is_holder(&key)
+            {
+                self.records.forget(key, &versions);
+            }
+        }
+        if self.may_hand_over() {
+            self.strays.advance(now, &mut self.digests, &self.tables, &mut self.operations);
+        }
+    }
+
+    fn publish_view(&mut self) {
+        if std::mem::take(&mut self.is_view_stale) {
+            self.charter
+                .take_unsaved()
+                .into_iter()
+                .for_each(|(note, bytes)| self.records.note(note, bytes));
+            self.tables.publish(|view| {
+                *view = View { contacts: view.contacts.clone(), ..self.charter.view().clone() }
+            });
+        }
+    }
+
+    fn send(&mut self) {
         if !self.fabric.copies.is_empty() {
             self.fabric.ring_verifier();
         }

@@ -1,8 +1,8 @@
 //! Keeps the routing table: joins the overlay, vets newcomers and refreshes buckets.
 //!
-//! A node gets a place only by answering a ticketed ping at its address, as a member of the roster.
+//! A node gets a place only by answering a ticketed ping at its address, with a key that is admitted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use iacp_proto::wire::{Contact, Reply, Request};
 use iacp_proto::{Eid, Key, Now};
 use rand::RngExt;
 use rand::rngs::StdRng;
-use rand::seq::{IndexedRandom, SliceRandom};
+use rand::seq::{IndexedRandom, IteratorRandom, SliceRandom};
 
 use super::Calls;
 
@@ -21,6 +21,11 @@ const FIRST_JOIN_RETRY: Duration = Duration::from_millis(250);
 const LAST_JOIN_RETRY: Duration = Duration::from_secs(30);
 /// Each costs a handshake on the control thread.
 const MAX_PROBES: usize = 128;
+/// Contacts that are kept for the next start, and again those kept after they fell silent.
+const MAX_REMEMBERED: usize = 64;
+const SAVE_INTERVAL: Duration = Duration::from_secs(60);
+/// A node without bootstrap entries that has lost all its peers then takes itself for the overlay.
+const SOLITUDE: Duration = Duration::from_secs(300);
 
 #[derive(Debug)]
 pub(super) enum Errand {
@@ -36,7 +41,17 @@ pub(super) struct Neighbours {
     config: RoutingConfig,
     table: RoutingTable,
     has_changed: bool,
+    has_bootstrap: bool,
     seeds: Vec<SocketAddr>,
+    /// From the last run, or lost since. They are the way back after an outage or a partition.
+    remembered: VecDeque<Contact>,
+    /// When the table was last emptied. `None` if the node has never known a peer.
+    alone_since: Option<Duration>,
+    /// Its own lookup has ended since it was last alone.
+    has_looked_round: bool,
+    has_joined: bool,
+    is_unsaved: bool,
+    next_save: Duration,
     probes: BTreeSet<(Eid, SocketAddr)>,
     next_join: Duration,
     join_retry: Duration,
@@ -47,8 +62,22 @@ pub(super) struct Neighbours {
 }
 
 impl Neighbours {
-    pub fn new(now: Now, own: Contact, config: RoutingConfig, rng: StdRng) -> Self {
+    pub fn new(
+        now: Now,
+        own: Contact,
+        config: RoutingConfig,
+        has_bootstrap: bool,
+        saved: &[u8],
+        rng: StdRng,
+    ) -> Self {
         Self {
+            has_bootstrap,
+            remembered: Contact::list(saved).collect(),
+            alone_since: (!saved.is_empty()).then_some(now.uptime),
+            has_looked_round: false,
+            has_joined: false,
+            is_unsaved: false,
+            next_save: now.uptime,
             own,
             config,
             table: RoutingTable::new(own.eid.key(), config),
@@ -73,8 +102,47 @@ impl Neighbours {
         self.next_join.min(self.next_refresh)
     }
 
+    pub fn nodes(&self) -> impl Iterator<Item = (Key, Eid)> {
+        self.table.entries().map(|entry| (entry.id, entry.contact.eid))
+    }
+
+    pub fn has(&self, eid: &Eid) -> bool {
+        self.table.get(eid).is_some()
+    }
+
+    pub fn is_probing(&self, eid: &Eid) -> bool {
+        self.probes.iter().any(|(probed, _)| probed == eid)
+    }
+
+    /// Whether the table can be taken to show this node's part of an open overlay.
+    pub fn has_joined(&mut self, now: Now) -> bool {
+        self.has_joined |= self.has_looked_round && self.probes.is_empty();
+        match self.table.depth() {
+            0 => {
+                !self.has_bootstrap
+                    && self.alone_since.is_none_or(|since| since + SOLITUDE <= now.uptime)
+            }
+            _ => self.has_joined,
+        }
+    }
+
+    /// The contacts to try at the next start, if they are due to be saved.
+    pub fn take_unsaved(&mut self, now: Now) -> Option<Vec<u8>> {
+        if !self.is_unsaved || now.uptime < self.next_save || !self.has_looked_round {
+            return None;
+        }
+        (self.is_unsaved, self.next_save) = (false, now.uptime + SAVE_INTERVAL);
+        let mut bytes = Vec::new();
+        self.table
+            .freeze()
+            .closest(self.own.eid.key(), MAX_REMEMBERED)
+            .for_each(|contact| contact.write(&mut bytes));
+        Some(bytes)
+    }
+
     /// The table in the form that workers read, if it has changed.
     pub fn take_changes(&mut self) -> Option<Arc<ContactIndex>> {
+        self.is_unsaved |= self.has_changed;
         std::mem::take(&mut self.has_changed).then(|| Arc::new(self.table.freeze()))
     }
 
@@ -103,70 +171,132 @@ impl Neighbours {
                 entry.contact.address != contact.address
                     && entry.contact.generation < contact.generation
             }
-            None => self.table.has_room_for(&contact.eid.key()),
+            None => self.table.has_room_for(&contact),
         };
         if is_wanted {
             self.greet(now, contact, calls);
         }
     }
 
-    pub fn on_answer(&mut self, now: Now, errand: Errand, answer: Answer, calls: &mut Calls) {
+    /// A lookup's unanswered question is a reason to ask, and no more.
+    pub fn on_silence(&mut self, now: Now, contact: Contact, calls: &mut Calls) {
+        if self
+            .table
+            .get(&contact.eid)
+            .is_some_and(|entry| entry.contact.address == contact.address)
+        {
+            self.probe(now, contact, Request::Ping, calls);
+        }
+    }
+
+    /// Gives a contact in the table that has not answered.
+    pub fn on_answer(
+        &mut self,
+        now: Now,
+        errand: Errand,
+        answer: Answer,
+        calls: &mut Calls,
+    ) -> Option<Eid> {
+        if let Errand::Probe(eid, address) = errand {
+            self.probes.remove(&(eid, address));
+        }
         match (errand, answer) {
             (Errand::Seed(address), Ok(Reply::Pong(pong))) => {
-                self.greet(
-                    now,
-                    Contact { eid: pong.eid, address, generation: pong.generation },
-                    calls,
-                );
-            }
-            (Errand::Probe(eid, address), answer) => {
-                self.probes.remove(&(eid, address));
-                match answer {
-                    Ok(Reply::Pong(pong)) => self.admit(
-                        now,
-                        Contact { eid, address, generation: pong.generation },
-                        calls,
-                    ),
-                    Err(failure) if failure.is_absence() => self.evict(now, &eid, address),
-                    _ => {}
+                let contact = Contact { eid: pong.eid, address, generation: pong.generation };
+                if !self.has(&contact.eid) {
+                    self.greet(now, contact, calls);
                 }
+            }
+            (Errand::Probe(eid, address), Ok(Reply::Pong(pong))) => {
+                self.admit(now, Contact { eid, address, generation: pong.generation }, calls);
+                calls.hear_of_roster(now, eid, pong.roster_version);
+            }
+            // Silence at some other address, which anyone may have claimed for it, says nothing.
+            (Errand::Probe(eid, address), Err(failure)) if failure.is_absence() => {
+                return self
+                    .table
+                    .get(&eid)
+                    .filter(|entry| entry.contact.address == address)
+                    .map(|_| eid);
             }
             _ => {}
         }
+        None
+    }
+
+    /// For a node that has gone silent, and may only be cut off.
+    pub fn evict(&mut self, now: Now, eid: &Eid) {
+        if let Some(entry) = self.table.get(eid) {
+            self.remembered.retain(|contact| contact.eid != *eid);
+            self.remembered.push_front(entry.contact);
+            self.remembered.truncate(MAX_REMEMBERED);
+        }
+        self.remove(now, eid);
+    }
+
+    pub fn remove(&mut self, now: Now, eid: &Eid) {
+        if !self.table.remove(now.uptime, eid) {
+            return;
+        }
+        self.has_changed = true;
+        if self.table.depth() == 0 {
+            (self.alone_since, self.has_looked_round, self.has_joined) =
+                (Some(now.uptime), false, false);
+            self.start_joining(now);
+        }
+    }
+
+    pub fn retain(&mut self, now: Now, is_kept: impl Fn(&Eid) -> bool) {
+        let dropped: Vec<_> =
+            self.nodes().map(|(_, eid)| eid).filter(|eid| !is_kept(eid)).collect();
+        dropped.iter().for_each(|eid| self.remove(now, eid));
     }
 
     /// Once the node knows its own neighbourhood, it makes itself known in every other part.
     pub fn on_lookup_done(&mut self, errand: &Errand, calls: &mut Calls) {
         if matches!(errand, Errand::OwnLookup) {
+            self.has_looked_round = self.table.depth() > 0;
             (0..self.table.depth()).for_each(|depth| self.explore(depth, calls));
         }
     }
 
-    /// Goes on, ever more slowly, for as long as the table is short of what the roster allows.
+    fn start_joining(&mut self, now: Now) {
+        (self.next_join, self.join_retry) =
+            (now.uptime + Duration::from_millis(1), FIRST_JOIN_RETRY);
+    }
+
+    /// Goes on for ever, ever more slowly. Even a full table may show only one side of a partition.
     fn join(&mut self, now: Now, calls: &mut Calls) {
-        let roster = calls.roster().clone();
-        let is_settled = self.join_retry == LAST_JOIN_RETRY;
-        let is_short = self.table.entries().count() < self.config.k.min(roster.members().len() - 1);
-        if self.table.depth() > 0 && (is_short || !is_settled) {
+        let roster = calls.membership().roster().cloned();
+        let others = roster.as_ref().map_or(usize::MAX, |roster| roster.members().len() - 1);
+        let is_short = self.table.entries().count() < self.config.k.min(others);
+        if self.table.depth() > 0 && (is_short || self.join_retry <= FIRST_JOIN_RETRY * 16) {
             calls.lookup(self.own.eid.key(), super::Errand::Neighbour(Errand::OwnLookup));
         }
-        if !is_short {
-            return;
+        let tries = if is_short { self.config.k } else { 1 };
+        for &seed in self.seeds.sample(&mut self.rng, tries) {
+            calls.call(
+                now,
+                Peer::open(seed),
+                Request::Ping,
+                self.config.ping_timeout,
+                super::Errand::Neighbour(Errand::Seed(seed)),
+            );
         }
-        for &seed in &self.seeds {
-            let errand = super::Errand::Neighbour(Errand::Seed(seed));
-            calls.call(now, Peer::open(seed), Request::Ping, self.config.ping_timeout, errand);
-        }
-        let strangers = roster
-            .members()
-            .iter()
-            .filter(|m| !m.addresses.is_empty() && self.table.get(&m.eid).is_none());
-        let strangers: Vec<_> = strangers.collect();
-        for member in strangers.sample(&mut self.rng, self.config.k) {
-            for &address in &member.addresses {
-                self.greet(now, Contact { eid: member.eid, address, generation: 0 }, calls);
+        let mut strangers = self.remembered.iter().copied().sample(&mut self.rng, tries);
+        if let Some(roster) = roster.filter(|_| is_short) {
+            let listed = roster.members().iter().filter(|member| {
+                !member.addresses.is_empty() && self.table.get(&member.eid).is_none()
+            });
+            for member in listed.sample(&mut self.rng, tries) {
+                strangers.extend(member.addresses.iter().map(|&address| Contact {
+                    eid: member.eid,
+                    address,
+                    generation: 0,
+                }));
             }
         }
+        strangers.into_iter().for_each(|contact| self.greet(now, contact, calls));
     }
 
     fn refresh_next_bucket(&mut self, now: Now, calls: &mut Calls) {
@@ -197,7 +327,7 @@ impl Neighbours {
     fn probe(&mut self, now: Now, contact: Contact, request: OwnedRequest, calls: &mut Calls) {
         let Contact { eid, address, .. } = contact;
         let is_admitted =
-            eid != self.own.eid && contact.is_unicast() && calls.roster().member(&eid).is_some();
+            eid != self.own.eid && contact.is_unicast() && calls.membership().admits(&eid);
         if is_admitted && self.probes.len() < MAX_PROBES && self.probes.insert((eid, address)) {
             let errand = super::Errand::Neighbour(Errand::Probe(eid, address));
             calls.call(
@@ -211,22 +341,20 @@ impl Neighbours {
     }
 
     fn admit(&mut self, now: Now, contact: Contact, calls: &mut Calls) {
-        if self.table.depth() == 0 {
-            // The first contact is the way in: look round at once.
-            (self.next_join, self.join_retry) =
-                (now.uptime + Duration::from_millis(1), FIRST_JOIN_RETRY);
+        let was_lost = self
+            .remembered
+            .iter()
+            .position(|lost| lost.eid == contact.eid)
+            .and_then(|at| self.remembered.remove(at))
+            .is_some();
+        // It is a way in, or to a part of the overlay that was cut off: look round at once.
+        if self.table.depth() == 0 || was_lost {
+            self.start_joining(now);
         }
         match self.table.insert(now.uptime, contact) {
             Insertion::Changed => self.has_changed = true,
             Insertion::Unchanged => {}
             Insertion::Waiting { oldest } => self.probe(now, oldest, Request::Ping, calls),
-        }
-    }
-
-    /// Silence at some other address, which anyone may have claimed for it, says nothing.
-    fn evict(&mut self, now: Now, eid: &Eid, address: SocketAddr) {
-        if self.table.get(eid).is_some_and(|entry| entry.contact.address == address) {
-            self.has_changed |= self.table.remove(now.uptime, eid);
         }
     }
 }

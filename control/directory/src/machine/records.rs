@@ -6,17 +6,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use iacp_planes::{Fabric, Held, Origin, RecordTable, Requester, Tables, Verified};
+use iacp_planes::{Fabric, Held, Origin, RecordTable, Tables, Verified};
 use iacp_proto::record::{Policy, Versions};
 use iacp_proto::wire::{Reason, Reply, StoreAck};
 use iacp_proto::{Key, Now};
 
-use crate::Commit;
+use super::charter::Notes;
+use super::sync::Digests;
+use crate::{Commit, Note};
 
 /// Records in one commit. Their acknowledgements fit a worker's lane.
 const MAX_GATHERED: usize = 4096;
 /// Keeps a short prune interval from holding up a step.
 const MAX_SHARDS_PER_STEP: u32 = 64;
+/// Nobody sends a note again, so after a failed commit it is tried again from here.
+const NOTE_RETRY: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 struct Change {
@@ -24,7 +28,7 @@ struct Change {
     /// Empty for a key that is being forgotten.
     versions: Versions,
     /// Each with the generation that it submitted.
-    waiters: Vec<(Requester, u64)>,
+    waiters: Vec<(Origin, u64)>,
 }
 
 type Batch = BTreeMap<Key, Change>;
@@ -36,6 +40,13 @@ pub(super) struct Records {
     next_row: u64,
     gathering: Batch,
     committing: Batch,
+    is_committing: bool,
+    notes: Notes,
+    notes_wait_until: Duration,
+    /// The pulls whose records have reached the disk, or failed to.
+    settled_copies: Vec<(u32, bool)>,
+    /// Whether a handed-over key is to be forgotten, in `gathering` and in `committing`.
+    forgets: [bool; 2],
     /// Offers since the last commit began.
     gathered: usize,
     /// Keys that have no row on disk yet, in `gathering` and in `committing`.
@@ -60,6 +71,11 @@ impl Records {
             next_row,
             gathering,
             committing,
+            is_committing: false,
+            notes: Notes::new(),
+            notes_wait_until: Duration::ZERO,
+            settled_copies: Vec::new(),
+            forgets: [false; 2],
             gathered: 0,
             new_keys: [0; 2],
             next_shard: 0,
@@ -72,17 +88,52 @@ impl Records {
         MAX_GATHERED.saturating_sub(self.gathered)
     }
 
-    pub fn deadline(&self) -> Duration {
-        self.next_prune
+    pub fn deadline(&self) -> Option<Duration> {
+        let notes =
+            (!self.notes.is_empty() && !self.is_committing).then_some(self.notes_wait_until);
+        iacp_proto::call::earliest([
+            notes,
+            (!self.tables.records.is_empty()).then_some(self.next_prune),
+        ])
+    }
+
+    pub fn note(&mut self, note: Note, bytes: Option<Vec<u8>>) {
+        self.notes.insert(note, bytes);
+    }
+
+    pub fn take_settled_copies(&mut self) -> impl Iterator<Item = (u32, bool)> {
+        self.settled_copies.drain(..)
+    }
+
+    /// Unless something has come for `key` beyond `handed_over`.
+    pub fn forget(&mut self, key: Key, handed_over: &Versions) {
+        let unchanged = self
+            .tables
+            .records
+            .read(&key, |held| (decode(held) == *handed_over).then_some(held.row))
+            .flatten();
+        if let Some(row) = unchanged.filter(|_| !self.committing.contains_key(&key)) {
+            self.gathering.entry(key).or_insert(Change {
+                row,
+                versions: Versions::default(),
+                waiters: Vec::new(),
+            });
+            self.forgets[0] = true;
+        }
+    }
+
+    pub fn is_forgetting(&self) -> bool {
+        self.forgets.contains(&true)
     }
 
     pub fn offer(&mut self, Verified { key, record, origin }: Verified) {
-        let waiter = match origin {
-            Origin::Submitted(requester) => Some((requester, record.generation())),
-            Origin::Copied => None,
-        };
+        let waiter = Some((origin, record.generation()));
         if let Some(change) = self.gathering.get_mut(&key) {
             self.gathered += 1;
+            // A key that was about to be forgotten stays after all, with what it had.
+            if change.versions.records().is_empty() {
+                change.versions = self.tables.records.read(&key, decode).unwrap_or_default();
+            }
             change.versions.merge(&record);
             return change.waiters.extend(waiter);
         }
@@ -97,9 +148,7 @@ impl Records {
         if row.is_none()
             && self.tables.records.len() + self.new_keys.iter().sum::<usize>() >= self.policy.limit
         {
-            return waiter
-                .into_iter()
-                .for_each(|(to, _)| self.fabric.reply(to, Reason::Full.into()));
+            return self.refuse(Reason::Full, waiter);
         }
         if versions.merge(&record) {
             let row = row.unwrap_or_else(|| {
@@ -146,14 +195,17 @@ impl Records {
         }
     }
 
-    pub fn begin_commit(&mut self) -> Option<Commit> {
-        if !self.committing.is_empty() {
+    pub fn begin_commit(&mut self, now: Now) -> Option<Commit> {
+        if self.is_committing {
             return None;
         }
         self.gathered = 0;
-        if self.gathering.is_empty() {
+        if self.gathering.is_empty()
+            && (self.notes.is_empty() || now.uptime < self.notes_wait_until)
+        {
             return None;
         }
+        (self.is_committing, self.forgets) = (true, [false, self.forgets[0]]);
         std::mem::swap(&mut self.gathering, &mut self.committing);
         self.new_keys = [0, self.new_keys[0]];
         let row = |change: &Change| {
@@ -161,41 +213,64 @@ impl Records {
         };
         let mut rows: Vec<_> = self.committing.values().map(row).collect();
         rows.sort_unstable_by_key(|(row, _)| *row);
-        Some(Commit { rows })
+        Some(Commit { rows, notes: std::mem::take(&mut self.notes) })
     }
 
-    pub fn end_commit(&mut self, commit: Commit, is_durable: bool) {
+    pub fn end_commit(
+        &mut self,
+        now: Now,
+        commit: Commit,
+        is_durable: bool,
+        digests: &mut Digests,
+    ) {
         self.tables.set_storage_failing(!is_durable);
-        self.new_keys[1] = 0;
-        for (key, Change { row, versions, waiters }) in std::mem::take(&mut self.committing) {
-            if !is_durable {
-                waiters
-                    .into_iter()
-                    .for_each(|(to, _)| self.fabric.reply(to, Reason::StorageFailed.into()));
-                continue;
-            }
+        (self.is_committing, self.new_keys[1], self.forgets[1]) = (false, 0, false);
+        let changes = std::mem::take(&mut self.committing);
+        if !is_durable {
+            changes
+                .into_values()
+                .for_each(|change| self.refuse(Reason::StorageFailed, change.waiters));
+            commit
+                .notes
+                .into_iter()
+                .for_each(|(note, bytes)| _ = self.notes.entry(note).or_insert(bytes));
+            self.notes_wait_until = now.uptime + NOTE_RETRY;
+            return;
+        }
+        for (key, Change { row, versions, waiters }) in changes {
             let at =
                 commit.rows.binary_search_by_key(&row, |(row, _)| *row).expect("it is this commit");
-            match &commit.rows[at].1 {
-                Some(items) => self.tables.records.put(key, Held { row, items }),
-                None => self.tables.records.remove(&key),
+            let (table, items) = (&self.tables.records, commit.rows[at].1.as_deref());
+            if table.read(&key, |old| digests.change(&key, Some(old.items), items)).is_none() {
+                digests.change(&key, None, items);
+            }
+            match items {
+                Some(items) => table.put(key, Held { row, items }),
+                None => table.remove(&key),
             }
             self.acknowledge(&versions, waiters);
         }
     }
 
-    fn acknowledge(&self, held: &Versions, waiters: impl IntoIterator<Item = (Requester, u64)>) {
+    fn acknowledge(&mut self, held: &Versions, waiters: impl IntoIterator<Item = (Origin, u64)>) {
         let (roster_version, generation) =
-            (self.tables.view().roster.version(), held.generation().unwrap_or(0));
-        for (to, submitted) in waiters {
-            self.fabric.reply(
-                to,
-                Reply::StoreAck(StoreAck {
-                    roster_version,
-                    verdict: held.verdict(submitted),
-                    generation,
-                }),
-            );
+            (self.tables.view().membership.version(), held.generation().unwrap_or(0));
+        for (origin, submitted) in waiters {
+            let ack = StoreAck { roster_version, verdict: held.verdict(submitted), generation };
+            self.answer(origin, Reply::StoreAck(ack));
+        }
+    }
+
+    fn refuse(&mut self, reason: Reason, waiters: impl IntoIterator<Item = (Origin, u64)>) {
+        waiters.into_iter().for_each(|(origin, _)| self.answer(origin, reason.into()));
+    }
+
+    fn answer(&mut self, origin: Origin, reply: Reply<Vec<u8>>) {
+        match origin {
+            Origin::Submitted(requester) => self.fabric.reply(requester, reply),
+            Origin::Fetched(pull) => self
+                .settled_copies
+                .extend(pull.map(|pull| (pull, matches!(reply, Reply::StoreAck(_))))),
         }
     }
 }

@@ -5,18 +5,16 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use iacp_planes::{Fabric, Tables};
 use iacp_proto::call::Answer;
-use iacp_proto::record::Versions;
 use iacp_proto::wire::{Kind, Reply, Request};
 use iacp_proto::{Eid, Key, Now};
 
-use super::records::decode;
+use super::intake::Intake;
 use super::{Calls, Errand};
 
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// Their answers fit a worker's upkeep lane, with room to spare for routing.
-const MAX_IN_FLIGHT: usize = 128;
+/// Their answers fit a worker's upkeep lane, with room to spare for routing and anti-entropy.
+const MAX_IN_FLIGHT: usize = 64;
 
 #[derive(Debug)]
 struct Repair {
@@ -25,74 +23,53 @@ struct Repair {
     passed_on: Vec<Vec<u8>>,
 }
 
+#[derive(Default)]
 pub(super) struct Repairs {
-    own: Eid,
     in_flight: BTreeMap<Key, Repair>,
 }
 
 impl Repairs {
-    pub fn new(own: Eid) -> Self {
-        Self { own, in_flight: BTreeMap::new() }
-    }
-
     pub fn room(&self) -> usize {
         MAX_IN_FLIGHT - self.in_flight.len()
     }
 
-    pub fn start(&mut self, now: Now, key: Key, calls: &mut Calls) {
-        let others =
-            calls.roster().replicas(&key).map(|member| member.eid).filter(|eid| *eid != self.own);
-        let others: Vec<_> = others.collect();
-        if others.is_empty() || self.in_flight.contains_key(&key) {
+    pub fn start(
+        &mut self,
+        now: Now,
+        key: Key,
+        others: impl Iterator<Item = Eid>,
+        calls: &mut Calls,
+    ) {
+        if self.in_flight.contains_key(&key) {
             return;
         }
-        // A missing replica is still sought, but must not hold a repair's place while it is.
-        let mut pending = 0;
-        for replica in others {
-            let (request, is_awaited) =
-                (Request::FindValue(Kind::Locator, key), !calls.is_missing(&replica));
+        // Heartbeats look for a missing replica. Here it would only hold up the repair.
+        let others: Vec<_> = others.filter(|replica| !calls.is_missing(replica)).collect();
+        for &replica in &others {
             calls.ask(
                 now,
                 replica,
-                request,
+                Request::Fetch(Kind::Locator, key),
                 now.uptime + TIMEOUT,
-                Errand::Repair { key, is_awaited },
+                Errand::Repair(key),
             );
-            pending += usize::from(is_awaited);
         }
-        if pending > 0 {
-            self.in_flight.insert(key, Repair { pending, passed_on: Vec::new() });
+        if !others.is_empty() {
+            self.in_flight.insert(key, Repair { pending: others.len(), passed_on: Vec::new() });
         }
     }
 
-    pub fn on_answer(
-        &mut self,
-        key: Key,
-        is_awaited: bool,
-        answer: Answer,
-        tables: &Tables,
-        fabric: &Fabric,
-    ) {
-        let mut repair = self.in_flight.get_mut(&key);
+    pub fn on_answer(&mut self, now: Now, key: Key, answer: Answer, intake: &Intake) {
+        let Some(repair) = self.in_flight.get_mut(&key) else { return };
         if let Ok(Reply::Value { items, .. }) = answer
-            && !repair.as_ref().is_some_and(|repair| repair.passed_on.contains(&items))
-            && let Ok(theirs) = Versions::decode(&items)
+            && !repair.passed_on.contains(&items)
         {
-            let ours = tables.records.read(&key, decode).unwrap_or_default();
-            for record in theirs
-                .records()
-                .iter()
-                .filter(|record| record.eid().key() == key && ours.clone().merge(record))
-            {
-                fabric.copies.push(record.clone());
-            }
-            repair.iter_mut().for_each(|repair| repair.passed_on.push(items.clone()));
+            intake.take(now, &key, &items, None);
+            repair.passed_on.push(items);
         }
-        if let Some(repair) = repair.filter(|_| is_awaited) {
-            repair.pending -= 1;
-            if repair.pending == 0 {
-                self.in_flight.remove(&key);
-            }
+        repair.pending -= 1;
+        if repair.pending == 0 {
+            self.in_flight.remove(&key);
         }
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct MioBackend {
     events: Events,
     buffers: ReceiveBuffers,
     sender: Sender,
+    /// An event comes once. One that was met outside a wait must still end the next wait.
+    was_woken: bool,
 }
 
 struct Sender {
@@ -51,7 +53,7 @@ impl MioBackend {
         let sockets = listeners.iter().enumerate().map(open).collect::<io::Result<_>>()?;
         let events = Events::with_capacity(EVENTS);
         let sender = Sender { listeners, sockets, outbox: Outbox::with_capacity(OUTBOX_TRANSMITS) };
-        Ok(Self { poll, events, buffers: ReceiveBuffers::default(), sender })
+        Ok(Self { poll, events, buffers: ReceiveBuffers::default(), sender, was_woken: false })
     }
 
     pub fn has_input(&self) -> bool {
@@ -99,7 +101,9 @@ impl Backend for MioBackend {
     fn receive(&mut self, now: Now, pipeline: &mut Pipeline) -> io::Result<usize> {
         // A busy socket, or busy lanes, must not keep the worker from noticing a quiet socket.
         if !self.sender.sockets.iter().all(Socket::may_be_readable) {
+            let was_woken = self.was_woken;
             self.wait(Duration::ZERO)?;
+            self.was_woken = was_woken || self.events.iter().any(|event| event.token() == DOORBELL);
         }
         let mut count = 0;
         for index in 0..self.sender.sockets.len() {
@@ -136,7 +140,7 @@ impl Backend for MioBackend {
     }
 
     fn wait(&mut self, timeout: Duration) -> io::Result<()> {
-        let has_input = self.has_input();
+        let has_input = std::mem::take(&mut self.was_woken) || self.has_input();
         match self
             .poll
             .poll(&mut self.events, Some(if has_input { Duration::ZERO } else { timeout }))

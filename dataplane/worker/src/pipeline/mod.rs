@@ -21,12 +21,12 @@ use iacp_proto::wire::{
     Envelope, Header, HeaderError, MAX_DATAGRAM_BYTES, MAX_MESSAGE_BYTES, Outbox, Path, Reason,
     Reassembler, Reply, TicketId, Token,
 };
-use iacp_proto::{Eid, Key, Network, Now};
+use iacp_proto::{Eid, Network, Now};
 use rand::rngs::StdRng;
 
 use self::guard::Guard;
 pub use self::guard::LimitsConfig;
-use self::service::Service;
+use self::service::{Service, Wanted};
 use self::tickets::{TicketTable, owner_of};
 use crate::DataplaneConfig;
 
@@ -58,7 +58,7 @@ pub struct NodeFacts {
 struct Read {
     envelope: Envelope,
     ticket: TicketId,
-    key: Key,
+    wanted: Wanted,
 }
 
 pub struct Pipeline {
@@ -123,7 +123,7 @@ impl Pipeline {
             .iter()
             .rev()
             .take(READ_DELAY / 2)
-            .for_each(|read| records.prefetch_items(&read.key));
+            .for_each(|read| records.prefetch_items(&read.wanted.key));
         while !self.reads.is_empty() && !outbox.is_full() {
             self.answer_oldest_read(now, outbox);
         }
@@ -197,6 +197,21 @@ impl Pipeline {
             // The owner alone holds the replay window. The kernel keeps a peer on one worker, so
             // this happens only after its address has changed.
             Some(sealing) => match self.service.node.fabric.workers.get(owner_of(sealing.ticket)) {
+                // Or anyone could fill the lane. The owner asks for the same token anyway.
+                Some(_)
+                    if let (token, false) =
+                        self.service.node.tokens.check(now.uptime, path.peer, header.token) =>
+                {
+                    let cause = (Outcome::Unproven, Reason::TokenRequired);
+                    self.turn_away(
+                        now,
+                        &Envelope { token, ..envelope },
+                        Token::NONE,
+                        datagram,
+                        cause,
+                        outbox,
+                    )
+                }
                 Some(owner) => {
                     self.has_handed_over = true;
                     queued(
@@ -224,10 +239,10 @@ impl Pipeline {
 
     fn delay_read(&mut self, now: Now, read: Read, outbox: &mut Outbox) {
         let records = &self.service.node.tables.records;
-        records.prefetch_slot(&read.key);
+        records.prefetch_slot(&read.wanted.key);
         self.reads.push_back(read);
         if let Some(halfway) = self.reads.iter().nth_back(READ_DELAY / 2) {
-            records.prefetch_items(&halfway.key);
+            records.prefetch_items(&halfway.wanted.key);
         }
         if self.reads.len() > READ_DELAY {
             self.answer_oldest_read(now, outbox);
@@ -235,10 +250,10 @@ impl Pipeline {
     }
 
     fn answer_oldest_read(&mut self, now: Now, outbox: &mut Outbox) {
-        if let Some(Read { envelope, ticket, key }) = self.reads.pop_front()
+        if let Some(Read { envelope, ticket, wanted }) = self.reads.pop_front()
             && let Some(session) = self.tickets.get(now.uptime, ticket)
         {
-            let reply = self.service.write_value(&key, &mut self.body);
+            let reply = self.service.write_value(&wanted, &mut self.body);
             outbox.push_sealed(&envelope, reply, &mut session.ticket, &self.body);
         }
     }

@@ -51,7 +51,7 @@ impl Pipeline {
         );
         let reply = match reply {
             Reaction::Now(reply) => reply,
-            Reaction::Read(key) => self.service.write_value(&key, &mut self.body),
+            Reaction::Read(wanted) => self.service.write_value(&wanted, &mut self.body),
             Reaction::Later => return outcome,
         };
         let reply_bytes = Header::OPEN_BYTES + self.body.len();
@@ -142,8 +142,8 @@ impl Pipeline {
             Reaction::Now(reply) => {
                 outbox.push_sealed(&envelope, reply, &mut session.ticket, &self.body)
             }
-            Reaction::Read(key) => {
-                self.delay_read(now, Read { envelope, ticket: sealing.ticket, key }, outbox)
+            Reaction::Read(wanted) => {
+                self.delay_read(now, Read { envelope, ticket: sealing.ticket, wanted }, outbox)
             }
             Reaction::Later => {}
         }

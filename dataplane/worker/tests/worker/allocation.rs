@@ -29,7 +29,7 @@ pub fn every_path(node: &Node, peer: &mut Peer) -> Vec<(Outcome, Vec<u8>)> {
         (Outcome::Forged, [peer.sealed(&Request::Ping), vec![0]].concat()),
         (Outcome::FindValue, peer.sealed(&find_value(conflict))),
         (Outcome::TicketRequired, peer.open(&find_value(conflict))),
-        (Outcome::GetRoster, peer.sealed(&Request::GetRoster { offset: 0 })),
+        (Outcome::GetRoster, peer.sealed(&Request::GetRoster { version: 0, offset: 0 })),
         (Outcome::Unproven, tokenless.open(&Request::FindNode(key(1)))),
         (Outcome::UnknownVersion, vec![0xee; 100]),
         (Outcome::Malformed, vec![1]),

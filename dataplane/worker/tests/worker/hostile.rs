@@ -49,7 +49,7 @@ impl Target {
             find_value(Key::default()),
             store(&record),
             Request::Handshake(&handshake),
-            Request::GetRoster { offset: 0 },
+            Request::GetRoster { version: 0, offset: 0 },
             Request::Repair(Kind::Locator, key(1)),
             Request::Hello(Contact { eid: identity(1).eid(), ..samples::contact(1) }),
         ];
@@ -174,7 +174,8 @@ fn a_forged_source_gets_no_more_than_was_sent_even_with_a_stolen_token_and_ticke
         target.fire_unproven(victim, &datagram);
     }
     use Outcome::*;
-    target.assert_reached(&[Ping, FindNode, FindValue, Unproven, TicketRequired, HandedOver]);
+    target.assert_reached(&[Ping, FindNode, FindValue, Unproven, TicketRequired]);
+    assert_eq!(target.rig.node.outcomes(HandedOver), 0);
 }
 
 #[test]

@@ -70,7 +70,7 @@ fn a_request_from_port_zero_is_dropped() {
 #[test]
 fn only_a_replica_says_that_a_key_is_absent() {
     let mut rig = Rig::new(Setup { members: 30, records: 0, ..Setup::default() });
-    let (roster, own) = (rig.node.facts.tables.view().roster.clone(), rig.node.facts.eid);
+    let (roster, own) = (rig.node.facts.tables.view().rosters[0].clone(), rig.node.facts.eid);
     let foreign = (0..).map(key).find(|key| !roster.is_replica(&own, key)).unwrap();
     let mut peer = rig.connect(1, None);
     assert_closest(rig.ask(&mut peer, &find_value(foreign)), foreign);
@@ -103,12 +103,14 @@ fn a_reply_past_the_datagram_limit_needs_a_ticket_and_comes_in_parts() {
 #[test]
 fn a_long_roster_comes_in_chunks_of_several_datagrams() {
     let mut rig = Rig::new(Setup { members: 200, ..Setup::default() });
-    let (mut peer, roster) = (rig.connect(1, None), rig.node.facts.tables.view().roster.clone());
+    let (mut peer, roster) =
+        (rig.connect(1, None), rig.node.facts.tables.view().rosters[0].clone());
     let total_bytes = roster.as_bytes().len() as u32;
     let chunks =
         (0..).step_by(ROSTER_CHUNK_BYTES).zip(roster.as_bytes().chunks(ROSTER_CHUNK_BYTES));
     for (offset, chunk) in chunks.chain([(u32::MAX, &[][..])]) {
-        let sent = rig.exchange(peer.address, &peer.sealed(&Request::GetRoster { offset }));
+        let sent =
+            rig.exchange(peer.address, &peer.sealed(&Request::GetRoster { version: 0, offset }));
         assert!(sent.iter().all(|datagram| datagram.bytes.len() <= MAX_DATAGRAM_BYTES));
         assert_eq!(
             peer.read(&sent),

@@ -53,9 +53,16 @@ fn a_replay_is_refused_from_any_port_with_any_token_on_any_worker() {
         let mut thief = Peer::at(from);
         rig.ask(&mut thief, &Request::Ping);
         for replay in [original.clone(), with_header(&original, |h| h.token = thief.token)] {
-            let before = rig.node.outcomes(Outcome::Replayed);
-            assert_eq!(rig.exchange(from, &replay), []);
-            assert_eq!(rig.node.outcomes(Outcome::Replayed), before + 1);
+            // Another worker hands over only what comes from a proven address.
+            let is_proven = from == peer.address || replay != original;
+            let outcome =
+                if landing == 1 || is_proven { Outcome::Replayed } else { Outcome::Unproven };
+            let before = rig.node.outcomes(outcome);
+            assert_eq!(
+                rig.exchange(from, &replay).len(),
+                usize::from(outcome == Outcome::Unproven)
+            );
+            assert_eq!(rig.node.outcomes(outcome), before + 1);
         }
     }
     assert_eq!([0, 1, 2].map(|worker| rig.node.lanes(worker).stores.len()), [0, 1, 0]);

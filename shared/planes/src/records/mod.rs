@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crossbeam::utils::CachePadded;
-use foldhash::fast::RandomState;
+use foldhash::fast::FixedState;
 use iacp_proto::Key;
 
 use self::raw::RawTable;
@@ -24,22 +24,21 @@ pub struct Held<'a> {
 /// Any thread reads, without waiting; control writes. Shards keep each resize and each scan short.
 pub struct RecordTable {
     raw: RawTable,
-    hasher: RandomState,
+    hasher: FixedState,
     len: CachePadded<AtomicUsize>,
-}
-
-impl Default for RecordTable {
-    fn default() -> Self {
-        Self {
-            raw: RawTable::new(Self::SHARDS),
-            hasher: RandomState::default(),
-            len: CachePadded::default(),
-        }
-    }
 }
 
 impl RecordTable {
     pub const SHARDS: usize = 1024;
+
+    /// `seed` must be secret: it decides which keys collide.
+    pub fn new(seed: u64) -> Self {
+        Self {
+            raw: RawTable::new(Self::SHARDS),
+            hasher: FixedState::with_seed(seed),
+            len: CachePadded::default(),
+        }
+    }
 
     /// By the key's last bits, because a node's keys all share their first.
     pub fn shard_of(key: &Key) -> usize {
@@ -113,7 +112,7 @@ mod tests {
 
     #[test]
     fn it_agrees_with_an_ordinary_map() {
-        let (table, mut model) = (RecordTable::default(), BTreeMap::new());
+        let (table, mut model) = (RecordTable::new(1), BTreeMap::new());
         let mut rng = SmallRng::seed_from_u64(1);
         for row in 0..100_000 {
             let key = key(rng.random_range(0..2000));
@@ -141,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_reader_never_misses_a_key_or_sees_half_a_write() {
-        let (table, is_done) = (RecordTable::default(), AtomicBool::new(false));
+        let (table, is_done) = (RecordTable::new(1), AtomicBool::new(false));
         let put = |number, row| table.put(key(number), Held { row, items: &[row as u8; 100] });
         put(0, 0);
         std::thread::scope(|scope| {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Answer, Caller, Directory, Failure, Machine, Overlay, Peer, RosterDownload};
-use crate::routing::{ContactIndex, RoutingConfig};
+use crate::routing::RoutingConfig;
 use crate::wire::{Contact, Outbox, Pong, Reason, Reply, Request};
-use crate::{Eid, Now, Roster};
+use crate::{Eid, Membership, Now};
 
 /// A node through which to enter the overlay.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub enum BootstrapError {
     Failed(SocketAddr, Failure),
     #[error("the roster at {address} is signed by {found}, not by the trusted admin {trusted}")]
     Untrusted { address: SocketAddr, found: Eid, trusted: Eid },
+    #[error("the overlay at {address} is open, so the trusted admin {trusted} has no say in it")]
+    Open { address: SocketAddr, trusted: Eid },
 }
 
 #[derive(Debug)]
@@ -42,7 +44,7 @@ pub struct Bootstrap {
     deadline: Duration,
     unsettled: usize,
     answerers: Vec<Contact>,
-    outcome: Option<Result<(Roster, Entrance, Pong), BootstrapError>>,
+    outcome: Option<Result<(Membership, Entrance, Pong), BootstrapError>>,
 }
 
 impl Bootstrap {
@@ -75,16 +77,11 @@ impl Bootstrap {
     /// # Panics
     /// Unless [`Bootstrap::is_finished`].
     pub fn finish(self) -> Result<(Directory, Entrance, Contact), BootstrapError> {
-        let (roster, entrance, pong) = self.outcome.expect("the bootstrap has finished")?;
-        let is_listed = roster.lists_publisher(self.caller.identity().map(|id| id.eid()).as_ref());
-        let needs_stamps = roster.publishers().is_empty() && !is_listed;
-        let mut overlay = Overlay::new(self.caller, Arc::new(roster), RoutingConfig::default());
-        let seeds = self.answerers.into_iter().map(|contact| (contact.eid.key(), contact));
-        overlay.set_seeds(Arc::new(ContactIndex::new(seeds)));
-        let work_bits = if needs_stamps { pong.work_bits } else { 0 };
+        let (membership, entrance, pong) = self.outcome.expect("the bootstrap has finished")?;
+        let overlay = Overlay::new(self.caller, membership, RoutingConfig::default());
         let node =
             Contact { eid: pong.eid, address: entrance.address, generation: pong.generation };
-        Ok((Directory::new(overlay, self.timeout, work_bits), entrance, node))
+        Ok((Directory::new(overlay, &self.answerers, self.timeout, pong.work_bits), entrance, node))
     }
 
     fn download(&mut self, now: Now, entrance: Entrance, pong: Pong, download: RosterDownload) {
@@ -115,6 +112,16 @@ impl Bootstrap {
                 });
                 self.download(now, entrance, pong, RosterDownload::default());
             }
+            Step::Download(_, pong, _)
+                if let Err(Failure::Refused(refusal)) = answer
+                    && refusal.reason == Reason::NoRoster =>
+            {
+                if let Some(trusted) = entrance.admin {
+                    return Err(BootstrapError::Open { address, trusted });
+                }
+                let key_bits = refusal.detail.try_into().unwrap_or(u8::MAX);
+                self.outcome = Some(Ok((Membership::Open { key_bits }, entrance, pong)));
+            }
             Step::Download(_, pong, mut download) => {
                 match download.absorb(answer, self.caller.network()).map_err(failed)? {
                     None => self.download(now, entrance, pong, download),
@@ -123,7 +130,8 @@ impl Bootstrap {
                         if let Some(trusted) = entrance.admin.filter(|admin| *admin != found) {
                             return Err(BootstrapError::Untrusted { address, found, trusted });
                         }
-                        self.outcome = Some(Ok((roster, entrance, pong)));
+                        self.outcome =
+                            Some(Ok((Membership::Roster(Arc::new(roster)), entrance, pong)));
                     }
                 }
             }

@@ -119,6 +119,11 @@ impl<T> Caller<T> {
         self.identity.as_ref()
     }
 
+    /// For the layers above, whose choices need to be unforeseeable but not secret.
+    pub(super) fn seed(&self) -> u64 {
+        self.ids.base(([0, 0, 0, 0], 0).into())
+    }
+
     pub fn request_ids(&self) -> &RequestIds {
         &self.ids
     }

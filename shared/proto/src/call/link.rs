@@ -82,8 +82,9 @@ impl Link {
     /// Without a token the request is padded, so that the node may answer it at once.
     pub fn send_open(&self, envelope: &Envelope, request: &OwnedRequest, outbox: &mut Outbox) {
         let least_bytes = match request {
-            _ if self.token != Token::NONE => 0,
+            // With a token that has gone stale, a bare PING would be too short even for an error.
             Request::Ping => PADDED_PING_BYTES,
+            _ if self.token != Token::NONE => 0,
             Request::Handshake(_) => 0,
             _ => MAX_DATAGRAM_BYTES,
         };

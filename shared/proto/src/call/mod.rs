@@ -4,14 +4,18 @@
 //! |---|---|---|
 //! | [`Caller`] | socket address | tokens, tickets, retransmission, reassembly |
 //! | [`Overlay`] | member | finding where it is, lookups |
-//! | [`Directory`] | key | replicas, thresholds, read repair |
+//! | [`Operations`] | key | replicas, thresholds, read repair |
+//!
+//! A [`Directory`] joins them for a client.
 
 mod bootstrap;
 mod caller;
 mod directory;
 mod link;
+mod operations;
 mod overlay;
 mod read;
+mod regions;
 mod request_ids;
 mod roster_download;
 mod write;
@@ -22,7 +26,8 @@ use std::time::Duration;
 
 pub use bootstrap::{Bootstrap, BootstrapError, Entrance};
 pub use caller::Caller;
-pub use directory::{Completion, Directory, OperationId};
+pub use directory::Directory;
+pub use operations::{Completion, OperationId, Operations, Step, Task};
 pub use overlay::{Event, Overlay};
 pub use read::{Resolution, Standing};
 pub use request_ids::RequestIds;
@@ -74,6 +79,8 @@ pub enum Failure {
     Refused(Refusal),
     #[error("the answer was not valid")]
     Invalid,
+    #[error("the node has another view of who holds this key")]
+    OtherRoster,
     #[error("too many requests are in flight")]
     Overloaded,
 }

@@ -5,10 +5,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Answer, Caller, Failure, Machine, OwnedRequest, Peer, earliest};
-use crate::routing::{ContactIndex, Lookup, RoutingConfig};
+use rand::SeedableRng;
+use rand::rngs::SmallRng;
+use rand::seq::IteratorRandom;
+
+use super::{Answer, Caller, Failure, Machine, OwnedRequest, Peer, RosterDownload, earliest};
+use crate::routing::{ContactIndex, Lookup, RoutingConfig, Scope};
 use crate::wire::{Contact, Outbox, Reply, Request};
-use crate::{Eid, Key, Network, Now, Roster};
+use crate::{Eid, Key, Membership, Network, Now, Roster};
 
 /// How long one address may be silent before the member is sought elsewhere.
 const PATIENCE: Duration = Duration::from_millis(1500);
@@ -17,6 +21,10 @@ const HEAD_START: Duration = Duration::from_millis(300);
 const SEARCH_TICK: Duration = Duration::from_millis(50);
 /// Requests that wait for one member. Past it the oldest fails.
 const MAX_WAITING: usize = 8192;
+/// More than a quorum can have liars, so that those cannot keep a new roster away.
+const MAX_DOWNLOADS: usize = 8;
+/// A member is asked for its roster no more often than this.
+const DOWNLOAD_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
 pub enum Event<T> {
@@ -24,6 +32,10 @@ pub enum Event<T> {
     LookupDone(T, Lookup),
     /// A lookup has heard of this member. Nothing about it is proven.
     Heard(Contact),
+    /// A lookup has had no answer from this contact.
+    Silent(Contact),
+    /// The same admin has signed it. It applies once it is given to [`Overlay::set_roster`].
+    NewerRoster(Arc<Roster>),
 }
 
 #[derive(Debug)]
@@ -40,6 +52,7 @@ enum Errand<T> {
     Ask(Ask<T>, SocketAddr),
     Probe(Eid, SocketAddr),
     Query(u64, Contact),
+    Download(Eid, RosterDownload),
 }
 
 #[derive(Debug)]
@@ -69,7 +82,12 @@ struct Whereabouts {
 pub struct Overlay<T> {
     caller: Caller<Errand<T>>,
     config: RoutingConfig,
-    roster: Arc<Roster>,
+    membership: Membership,
+    /// Members whose roster is being fetched, or when it last was.
+    downloads: BTreeMap<Eid, Option<Duration>>,
+    /// A node must pass through every roster version, and a client needs only the newest.
+    takes_every_version: bool,
+    rng: SmallRng,
     seeds: Arc<ContactIndex>,
     members: BTreeMap<Eid, Whereabouts>,
     searches: BTreeMap<Eid, Search<T>>,
@@ -80,11 +98,14 @@ pub struct Overlay<T> {
 }
 
 impl<T> Overlay<T> {
-    pub fn new<U>(caller: Caller<U>, roster: Arc<Roster>, config: RoutingConfig) -> Self {
+    pub fn new<U>(caller: Caller<U>, membership: Membership, config: RoutingConfig) -> Self {
         Self {
+            rng: SmallRng::seed_from_u64(caller.seed()),
             caller: caller.retag(),
             config,
-            roster,
+            membership,
+            downloads: BTreeMap::new(),
+            takes_every_version: false,
             seeds: Arc::default(),
             members: BTreeMap::new(),
             searches: BTreeMap::new(),
@@ -99,8 +120,73 @@ impl<T> Overlay<T> {
         self.caller.network()
     }
 
-    pub fn roster(&self) -> &Arc<Roster> {
-        &self.roster
+    /// For a node.
+    #[must_use]
+    pub fn taking_every_version(self) -> Self {
+        Self { takes_every_version: true, ..self }
+    }
+
+    pub fn membership(&self) -> &Membership {
+        &self.membership
+    }
+
+    pub fn set_roster(&mut self, roster: Arc<Roster>) {
+        if roster.version() > self.membership.version() {
+            self.members.retain(|eid, _| roster.member(eid).is_some());
+            self.membership = Membership::Roster(roster);
+        }
+    }
+
+    /// Fetches `member`'s roster, if `version` is news.
+    pub fn hear_of_roster(&mut self, now: Now, member: Eid, version: u32) {
+        let own = self.membership.version();
+        if self.membership.is_open() || version <= own {
+            return;
+        }
+        self.downloads
+            .retain(|_, ended| ended.is_none_or(|at| now.uptime < at + DOWNLOAD_INTERVAL));
+        if self.downloads.len() < MAX_DOWNLOADS && !self.downloads.contains_key(&member) {
+            self.download(
+                now,
+                member,
+                RosterDownload::from_version(if self.takes_every_version { own + 1 } else { 0 }),
+            );
+        }
+    }
+
+    fn download(&mut self, now: Now, member: Eid, download: RosterDownload) {
+        let reached =
+            self.members.get(&member).filter(|at| !at.is_missing).and_then(|at| at.address);
+        let Some(address) = reached.or_else(|| self.known_addresses(&member).pop()) else { return };
+        self.downloads.insert(member, None);
+        self.caller.call(
+            now,
+            Peer::ticketed(member, address),
+            download.next_request(),
+            PATIENCE,
+            Errand::Download(member, download),
+        );
+    }
+
+    fn on_chunk(&mut self, now: Now, member: Eid, mut download: RosterDownload, answer: Answer) {
+        self.downloads.insert(member, Some(now.uptime));
+        let is_newer = |new: &Roster| {
+            self.membership
+                .roster()
+                .is_some_and(|own| own.admin() == new.admin() && own.version() < new.version())
+        };
+        match download.absorb(answer, self.caller.network()) {
+            Ok(None) => self.download(now, member, download),
+            Ok(Some(roster)) if is_newer(&roster) => {
+                self.events.push_back(Event::NewerRoster(Arc::new(roster)))
+            }
+            Ok(Some(_)) | Err(_) => {}
+        }
+    }
+
+    /// Drops what is known about where the nodes that are not `wanted` were.
+    pub fn retain_members(&mut self, wanted: impl Fn(&Eid) -> bool) {
+        self.members.retain(|eid, _| wanted(eid));
     }
 
     /// Sets the contacts from which lookups start.
@@ -164,6 +250,14 @@ impl<T> Overlay<T> {
         }
     }
 
+    fn known_addresses(&self, member: &Eid) -> Vec<SocketAddr> {
+        let listed = self.membership.roster().and_then(|roster| roster.member(member));
+        let last = self.members.get(member).and_then(|whereabouts| whereabouts.address);
+        let seed = self.seeds.closest(member.key(), 1).filter(|contact| contact.eid == *member);
+        let listed = listed.into_iter().flat_map(|listed| &listed.addresses).copied();
+        listed.chain(last).chain(seed.map(|contact| contact.address)).collect()
+    }
+
     fn advance_search(&mut self, now: Now, member: Eid) {
         let Some(search) = self.searches.get_mut(&member) else { return };
         for ask in std::mem::take(&mut search.waiting) {
@@ -176,12 +270,8 @@ impl<T> Overlay<T> {
         if search.waiting.is_empty() {
             self.end_search(member);
         } else if search.next_round <= now.uptime {
-            let listed =
-                self.roster.member(&member).into_iter().flat_map(|m| &m.addresses).copied();
-            let seed = self.seeds.closest(member.key(), 1).filter(|contact| contact.eid == member);
-            let last = self.members.get(&member).and_then(|whereabouts| whereabouts.address);
-            let known: Vec<_> =
-                listed.chain(seed.map(|contact| contact.address)).chain(last).collect();
+            let known = self.known_addresses(&member);
+            let Some(search) = self.searches.get_mut(&member) else { return };
             search.tried.clear();
             search.next_round = now.uptime + PATIENCE;
             search.lookup_at = Some(now.uptime + HEAD_START).filter(|_| !known.is_empty());
@@ -217,7 +307,13 @@ impl<T> Overlay<T> {
         let reached = reached
             .filter_map(|(&eid, at)| Some(Contact { eid, address: at.address?, generation: 0 }));
         let seeds = self.seeds.closest(target, self.config.k).chain(reached);
-        self.lookups.insert(self.next_lookup, (Lookup::new(target, &self.config, seeds), goal));
+        let mut lookup = Lookup::new(target, &self.config, seeds);
+        if self.membership.is_open()
+            && let Some(any) = self.seeds.closest(target, self.config.k).choose(&mut self.rng)
+        {
+            lookup.ask_first(any);
+        }
+        self.lookups.insert(self.next_lookup, (lookup, goal));
         self.next_lookup += 1;
     }
 
@@ -271,15 +367,25 @@ impl<T> Overlay<T> {
                     self.members.entry(member).or_default().is_missing = true;
                 }
             }
+            (Errand::Download(member, download), answer) => {
+                self.on_chunk(now, member, download, answer)
+            }
             (Errand::Query(id, peer), answer) => self.on_query(now, id, &peer, answer),
         }
     }
 
     fn on_query(&mut self, now: Now, id: u64, peer: &Contact, answer: Answer) {
+        if answer == Err(Failure::Silent) {
+            self.events.push_back(Event::Silent(*peer));
+        }
         let Some((lookup, _)) = self.lookups.get_mut(&id) else { return };
         let Ok(Reply::Nodes(contacts)) = answer else { return lookup.failed(peer) };
         let own = self.caller.identity().map(crate::Identity::eid);
-        let admitted = |c: &Contact| c.is_unicast() && self.roster.member(&c.eid).is_some();
+        let admitted = |c: &Contact| {
+            let is_in_scope =
+                !self.membership.is_open() || Scope::may_name(peer.address.ip(), c.address.ip());
+            c.is_unicast() && is_in_scope && self.membership.admits(&c.eid)
+        };
         let contacts: Vec<_> = Contact::list(&contacts).filter(admitted).collect();
         lookup.answered(peer, contacts.iter().copied().filter(|contact| Some(contact.eid) != own));
         for contact in contacts {

@@ -3,7 +3,7 @@
 use super::{Answer, Failure, Unavailable, most_common};
 use crate::record::{Record, Versions};
 use crate::wire::Reply;
-use crate::{Eid, Roster};
+use crate::{Eid, Network};
 
 /// Whether an agent can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::Display)]
@@ -41,22 +41,20 @@ struct Group {
 
 #[derive(Debug)]
 pub(super) struct Read {
-    pub eid: Eid,
+    eid: Eid,
     pub pending: usize,
     needed: usize,
-    roster_version: u32,
     groups: Vec<Group>,
     failures: Vec<Failure>,
-    is_reported: bool,
+    pub is_reported: bool,
 }
 
 impl Read {
-    pub fn new(eid: Eid, roster: &Roster) -> Self {
+    pub fn new(eid: Eid, asked: usize, needed: usize) -> Self {
         Self {
             eid,
-            pending: roster.replica_count(),
-            needed: roster.needed(),
-            roster_version: roster.version(),
+            pending: asked,
+            needed,
             groups: Vec::new(),
             failures: Vec::new(),
             is_reported: false,
@@ -66,9 +64,7 @@ impl Read {
     pub fn absorb(&mut self, replica: Eid, answer: Answer) {
         self.pending -= 1;
         match answer {
-            Ok(Reply::Value { roster_version, items }) if roster_version == self.roster_version => {
-                self.absorb_items(replica, items);
-            }
+            Ok(Reply::Value { items, .. }) => self.absorb_items(replica, items),
             other => self.failures.push(other.err().unwrap_or(Failure::Invalid)),
         }
     }
@@ -99,10 +95,19 @@ impl Read {
             || self.groups.iter().map(|group| group.size).sum::<usize>() >= self.needed
     }
 
-    /// Answers whose signatures await a verdict, each with the place for it.
-    pub fn unchecked(&mut self) -> impl Iterator<Item = (&Versions, &mut Option<bool>)> {
-        let unchecked = self.groups.iter_mut().filter(|group| group.is_authentic.is_none());
-        unchecked.map(|group| (&group.versions, &mut group.is_authentic))
+    /// Checks, in one batch, every signature that awaits a verdict.
+    pub fn authenticate<'a>(reads: impl Iterator<Item = &'a mut Self>, network: &Network) {
+        let unchecked: Vec<_> = reads
+            .flat_map(|read| &mut read.groups)
+            .filter(|group| group.is_authentic.is_none())
+            .collect();
+        let records = unchecked.iter().flat_map(|group| group.versions.records());
+        let mut verdicts = Record::check_all(records, network).into_iter();
+        for group in unchecked {
+            let forged =
+                verdicts.by_ref().take(group.versions.records().len()).filter(|holds| !holds);
+            group.is_authentic = Some(forged.count() == 0);
+        }
     }
 
     /// The result, once and as soon as it is certain.
@@ -113,7 +118,13 @@ impl Read {
         }
         self.is_reported = true;
         if answered < needed {
-            let cause = most_common(&self.failures).unwrap_or(Failure::Invalid);
+            let cause = most_common(&self.failures).unwrap_or(
+                if self.groups.len() > self.authentic().count() {
+                    Failure::Invalid
+                } else {
+                    Failure::Silent
+                },
+            );
             return Some(Err(Unavailable { answered, needed, cause }));
         }
         let versions = self.best();

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use super::{Answer, Failure, Unavailable, most_common};
+use crate::Eid;
 use crate::record::{Record, Verdict};
-use crate::wire::{Refusal, Reply};
-use crate::{Eid, Roster};
+use crate::wire::{Reason, Refusal, Reply};
 
 /// Once the result is certain, healthy replicas get this long to be counted. Waiting for them also
 /// paces a fast publisher by the slowest of them, so that none is left behind.
@@ -41,7 +41,8 @@ pub(super) struct Write {
     needed: usize,
     /// How many replicas can fail without failing the write.
     spare: usize,
-    roster_version: u32,
+    /// A replica that holds something newer has no need of a copy, and so counts for one.
+    is_copy: bool,
     stored: usize,
     rejections: Vec<WriteError>,
     failures: Vec<Failure>,
@@ -49,13 +50,13 @@ pub(super) struct Write {
 }
 
 impl Write {
-    pub fn new(record: Record, replicas: Vec<Eid>, roster: &Roster) -> Self {
+    pub fn new(record: Record, is_copy: bool, replicas: Vec<Eid>, needed: usize) -> Self {
         Self {
             record,
-            needed: roster.needed(),
-            spare: replicas.len() - roster.needed(),
+            needed,
+            spare: replicas.len().saturating_sub(needed),
             pending: replicas,
-            roster_version: roster.version(),
+            is_copy,
             stored: 0,
             rejections: Vec::new(),
             failures: Vec::new(),
@@ -66,9 +67,8 @@ impl Write {
     pub fn absorb(&mut self, now: Duration, replica: Eid, answer: Answer) {
         self.pending.retain(|pending| *pending != replica);
         match answer {
-            Ok(Reply::StoreAck(ack)) if ack.roster_version == self.roster_version => match ack
-                .verdict
-            {
+            Ok(Reply::StoreAck(_)) if self.is_copy => self.stored += 1,
+            Ok(Reply::StoreAck(ack)) => match ack.verdict {
                 Verdict::Stored => self.stored += 1,
                 Verdict::Superseded => self.rejections.push(WriteError::Superseded(ack.generation)),
                 Verdict::Conflict => self.rejections.push(WriteError::Conflict(ack.generation)),
@@ -90,10 +90,20 @@ impl Write {
             || self.grace_ends.is_some_and(|end| end <= now || self.pending.iter().all(is_missing))
     }
 
-    pub fn into_result(self) -> Result<Published, WriteError> {
-        let Self { record, stored, needed, .. } = self;
+    pub fn result(&self) -> Result<Published, WriteError> {
+        let Self { stored, needed, .. } = *self;
         if stored >= needed {
-            return Ok(Published { record, replicas: stored, needed });
+            return Ok(Published { record: self.record.clone(), replicas: stored, needed });
+        }
+        // The least work that would satisfy enough replicas, so that no one of them sets the price.
+        let weak = |rejection: &WriteError| match rejection {
+            WriteError::Refused(refusal) if refusal.reason == Reason::WeakStamp => Some(*refusal),
+            _ => None,
+        };
+        let mut prices: Vec<_> = self.rejections.iter().filter_map(weak).collect();
+        prices.sort_by_key(|refusal| refusal.detail);
+        if let Some(price) = prices.get(needed - stored - 1) {
+            return Err(WriteError::Refused(*price));
         }
         Err(match most_common(&self.rejections) {
             Some(rejection) if self.rejections.len() > self.spare => rejection,

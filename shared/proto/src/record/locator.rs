@@ -302,8 +302,13 @@ impl Record {
     }
 
     pub(super) fn signed(&self) -> &[u8] {
-        let signatures = 1 + usize::from(self.has_host());
-        &self.0[..self.0.len() - signatures * SIGNATURE_BYTES - NONCE_BYTES]
+        Self::signed_part_of(&self.0)
+    }
+
+    /// Of a record that has been parsed before. Copies that agree on this are the same to a replica.
+    pub fn signed_part_of(bytes: &[u8]) -> &[u8] {
+        let signatures = 1 + usize::from(bytes.get(1) == Some(&HAS_HOST));
+        &bytes[..bytes.len().saturating_sub(signatures * SIGNATURE_BYTES + NONCE_BYTES)]
     }
 
     fn view(&self) -> ContentView<'_> {

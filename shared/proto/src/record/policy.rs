@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{Record, stamp};
-use crate::wire::{Items, Kind, Reader, Reason};
+use crate::wire::{Items, Kind, Reader, Reason, Refusal};
 
 /// The `[records]` section of a node's config.
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
@@ -12,6 +12,10 @@ pub struct Policy {
     /// The draft's T_expire.
     #[serde(with = "humantime_serde")]
     pub max_ttl: Duration,
+    /// How long a key is remembered after its newest record has expired. Signers may look 48 h
+    /// ahead whatever `max_ttl` is, so with less an older record can come back.
+    #[serde(with = "humantime_serde")]
+    pub remember: Duration,
     /// The draft's T_drift.
     #[serde(with = "humantime_serde")]
     pub clock_skew: Duration,
@@ -28,6 +32,7 @@ impl Default for Policy {
     fn default() -> Self {
         Self {
             max_ttl: Self::MAX_TTL,
+            remember: Self::MAX_TTL,
             clock_skew: Duration::from_secs(5),
             work_bits: stamp::DEFAULT_BITS,
             prune_interval: Duration::from_secs(3600),
@@ -45,6 +50,16 @@ impl Policy {
             return Err(Reason::Expired);
         }
         self.check_copy(record, now_ms)
+    }
+
+    /// Tells the submitter the limit that it has passed, where that helps.
+    pub fn explain(&self, reason: Reason) -> Refusal {
+        let minutes = (self.max_ttl.as_secs() / 60).try_into().unwrap_or(u16::MAX);
+        if reason == Reason::ExpiryTooFar {
+            Refusal { reason, detail: minutes }
+        } else {
+            reason.into()
+        }
     }
 
     /// For a copy from another replica. An expired one still matters: it keeps older ones out.
@@ -70,7 +85,7 @@ impl Policy {
     }
 
     fn has_lapsed(&self, expires_ms: u64, now_ms: u64) -> bool {
-        expires_ms.saturating_add(self.reach_ms()) < now_ms
+        expires_ms.saturating_add(millis(self.remember.saturating_add(self.clock_skew))) < now_ms
     }
 
     /// How far ahead an accepted expiry can lie.

@@ -4,6 +4,7 @@
 //! on the target's side of a fork are closer than any on the other, so the closest `count` are a
 //! few whole runs, met on one walk from the root.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::Key;
@@ -43,6 +44,39 @@ impl XorIndex {
 
     pub fn position(&self, id: &Key) -> Option<usize> {
         self.ids.binary_search(id).ok()
+    }
+
+    /// Every set of positions that [`XorIndex::closest`] gives for some target and that has `own`.
+    pub fn groups_with(&self, own: usize, count: usize) -> BTreeSet<Vec<usize>> {
+        let mut groups = BTreeSet::new();
+        let mut walks = vec![(Vec::new(), 0..self.ids.len(), self.root)];
+        while let Some((mut taken, run, at)) = walks.pop() {
+            let wanted = count - taken.len();
+            if !run.contains(&own) && !taken.contains(&own) {
+                continue;
+            }
+            if run.len() <= wanted {
+                taken.extend(run);
+                taken.sort_unstable();
+                groups.insert(taken);
+                continue;
+            }
+            let (middle, children) = (usize::from(at), self.forks[usize::from(at)].children);
+            let halves = [run.start..middle, middle..run.end];
+            for (near, far) in [(0, 1), (1, 0)] {
+                let (whole, next) = if halves[near].len() >= wanted {
+                    (0..0, near)
+                } else {
+                    (halves[near].clone(), far)
+                };
+                walks.push((
+                    taken.iter().copied().chain(whole).collect(),
+                    halves[next].clone(),
+                    children[next],
+                ));
+            }
+        }
+        groups
     }
 
     /// The positions of the `count` closest ids, as runs from near to far. A run is in id order.

@@ -41,6 +41,9 @@ pub struct Lookup {
     /// Closest first.
     candidates: Vec<Candidate>,
     queries: usize,
+    /// Asked first, however far it is.
+    wild_card: Option<Contact>,
+    longest_reply: usize,
 }
 
 impl Lookup {
@@ -50,9 +53,23 @@ impl Lookup {
         seeds: impl IntoIterator<Item = Contact>,
     ) -> Self {
         let (k, alpha) = (config.k, config.alpha);
-        let mut lookup = Self { target, k, alpha, candidates: Vec::new(), queries: 0 };
+        let mut lookup = Self {
+            target,
+            k,
+            alpha,
+            candidates: Vec::new(),
+            queries: 0,
+            wild_card: None,
+            longest_reply: 0,
+        };
         seeds.into_iter().for_each(|contact| lookup.learn(contact, 1));
         lookup
+    }
+
+    /// Makes sure that one of the seeds is asked, so that whoever holds the closest few cannot
+    /// steer the whole lookup.
+    pub fn ask_first(&mut self, seed: Contact) {
+        self.wild_card = Some(seed);
     }
 
     pub fn target(&self) -> Key {
@@ -72,10 +89,19 @@ impl Lookup {
         if in_flight >= self.alpha || self.queries >= MAX_QUERIES {
             return None;
         }
-        let candidate = (self.candidates.iter_mut())
-            .filter(|candidate| !matches!(candidate.state, State::Failed | State::Slow))
-            .take(self.k)
-            .find(|candidate| candidate.state == State::Unasked)?;
+        let wild_card = self
+            .wild_card
+            .take()
+            .and_then(|seed| self.candidates.iter().position(|c| c.contact == seed));
+        let at = wild_card.or_else(|| {
+            let open = self
+                .candidates
+                .iter()
+                .enumerate()
+                .filter(|(_, c)| !matches!(c.state, State::Failed | State::Slow));
+            Some(open.take(self.k).find(|(_, candidate)| candidate.state == State::Unasked)?.0)
+        })?;
+        let candidate = &mut self.candidates[at];
         candidate.state = State::Waiting { slow_at: now + SLOW_AFTER };
         self.queries += 1;
         Some(candidate.contact)
@@ -91,6 +117,7 @@ impl Lookup {
                 self.learn(contact, hops + 1);
             }
         }
+        self.longest_reply = self.longest_reply.max(named.len());
     }
 
     pub fn failed(&mut self, peer: &Contact) {
@@ -121,6 +148,16 @@ impl Lookup {
     /// How many nodes lay on the way to the closest peer, itself included.
     pub fn hops(&self) -> u32 {
         self.answerers().next().map_or(0, |candidate| candidate.hops)
+    }
+
+    /// How many nodes it has heard of, alive or not.
+    pub fn nodes_named(&self) -> usize {
+        self.candidates.chunk_by(|a, b| a.contact.eid == b.contact.eid).count()
+    }
+
+    /// Whether the overlay is so small that one reply named all the others.
+    pub fn has_met_everyone(&self) -> bool {
+        self.nodes_named() <= self.longest_reply + 1 && self.nodes_named() < self.k
     }
 
     pub fn queries(&self) -> usize {

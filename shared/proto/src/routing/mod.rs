@@ -3,6 +3,7 @@
 mod contacts;
 mod index;
 mod lookup;
+mod scope;
 mod table;
 
 use std::time::Duration;
@@ -10,6 +11,7 @@ use std::time::Duration;
 pub use contacts::ContactIndex;
 pub use index::XorIndex;
 pub use lookup::Lookup;
+pub use scope::Scope;
 pub use table::{Entry, Insertion, RoutingTable};
 
 /// The `[routing]` section of a node's config. The defaults are the draft's.
@@ -28,6 +30,10 @@ pub struct RoutingConfig {
     pub ping_timeout: Duration,
     #[serde(with = "humantime_serde")]
     pub refresh_interval: Duration,
+    /// In an open overlay, the contacts from one public /24 or /48 that a bucket may hold.
+    pub subnet_per_bucket: usize,
+    /// The same for the whole table.
+    pub subnet_per_table: usize,
 }
 
 impl Default for RoutingConfig {
@@ -39,6 +45,8 @@ impl Default for RoutingConfig {
             replacement_ttl: Duration::from_secs(3600),
             ping_timeout: Duration::from_secs(1),
             refresh_interval: Duration::from_secs(300),
+            subnet_per_bucket: 2,
+            subnet_per_table: 10,
         }
     }
 }

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use super::scope::subnet_of;
 use super::{ContactIndex, RoutingConfig};
 use crate::wire::Contact;
 use crate::{Eid, Key};
@@ -50,7 +51,7 @@ impl RoutingTable {
     pub fn insert(&mut self, now: Duration, contact: Contact) -> Insertion {
         let entry = Entry { id: contact.eid.key(), contact, last_seen: now };
         let depth = self.own_id.shared_prefix(&entry.id);
-        if depth == Key::BITS {
+        if depth == Key::BITS || !self.subnet_has_room(&contact, depth) {
             return Insertion::Unchanged;
         }
         if self.buckets.len() <= depth {
@@ -81,7 +82,11 @@ impl RoutingTable {
         if take(&mut bucket.live, &id).is_none() {
             return false;
         }
-        if let Some(promoted) = bucket.waiting.pop() {
+        let depth = self.own_id.shared_prefix(&id);
+        let fits = |entry: &Entry| self.subnet_has_room(&entry.contact, depth);
+        if let Some(freshest) = self.buckets[depth].waiting.iter().rposition(fits) {
+            let bucket = &mut self.buckets[depth];
+            let promoted = bucket.waiting.remove(freshest);
             let at = bucket.live.partition_point(|entry| entry.last_seen <= promoted.last_seen);
             bucket.live.insert(at, promoted);
         }
@@ -93,9 +98,20 @@ impl RoutingTable {
         self.bucket(self.own_id.shared_prefix(&id)).iter().find(|entry| entry.id == id)
     }
 
-    /// Whether a proven node with this id would get a place without waiting.
-    pub fn has_room_for(&self, id: &Key) -> bool {
-        self.bucket(self.own_id.shared_prefix(id)).len() < self.config.k
+    /// Whether this contact, once proven, would get a place without waiting.
+    pub fn has_room_for(&self, contact: &Contact) -> bool {
+        let depth = self.own_id.shared_prefix(&contact.eid.key());
+        self.bucket(depth).len() < self.config.k && self.subnet_has_room(contact, depth)
+    }
+
+    fn subnet_has_room(&self, contact: &Contact, depth: usize) -> bool {
+        let Some(subnet) = subnet_of(contact.address.ip()) else { return true };
+        let is_beside = |entry: &&Entry| {
+            entry.contact.eid != contact.eid
+                && subnet_of(entry.contact.address.ip()) == Some(subnet)
+        };
+        self.bucket(depth).iter().filter(is_beside).count() < self.config.subnet_per_bucket
+            && self.entries().filter(is_beside).count() < self.config.subnet_per_table
     }
 
     /// The contacts that share exactly `depth` leading bits with this node, stalest first.
@@ -128,7 +144,7 @@ mod tests {
     /// A table with k = 2 and two waiting places, and contacts that all fall in its first bucket.
     fn crowded() -> (RoutingTable, Vec<Contact>) {
         let config = RoutingConfig { k: 2, replacements: 2, ..RoutingConfig::default() };
-        let address = "192.0.2.1:1".parse().unwrap();
+        let address = "10.0.0.1:1".parse().unwrap();
         let contacts = (0..=u8::MAX).map(|n| Contact { eid: Eid([n; 32]), address, generation: 1 });
         let contacts = contacts.filter(|contact| contact.eid.key().bit(0)).collect();
         (RoutingTable::new(Key::default(), config), contacts)
@@ -164,6 +180,24 @@ mod tests {
         table.remove(at(5), &c[1].eid);
         table.remove(at(5), &c[4].eid);
         assert_eq!(live(&table), [c[3]]);
+    }
+
+    #[test]
+    fn one_subnet_gets_few_places_in_a_bucket_and_in_the_table() {
+        for subnet in ["203.0.113.N:1", "[2001:db8:1:N::1]:1"] {
+            let config = RoutingConfig { subnet_per_table: 5, ..RoutingConfig::default() };
+            let mut table = RoutingTable::new(Key::default(), config);
+            for n in 0..=u8::MAX {
+                let address = subnet.replace('N', &n.to_string()).parse().unwrap();
+                table.insert(at(0), Contact { eid: Eid([n; 32]), address, generation: 1 });
+            }
+            assert_eq!(table.entries().count(), 5);
+            assert_eq!((0..table.depth()).map(|depth| table.bucket(depth).len()).max(), Some(2));
+            assert!(table.has_room_for(&Contact {
+                address: "198.51.100.1:1".parse().unwrap(),
+                ..crowded().1[0]
+            }));
+        }
     }
 
     #[test]

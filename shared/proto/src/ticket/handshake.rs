@@ -7,7 +7,7 @@ use std::time::Duration;
 use snow::{Builder, HandshakeState};
 
 use super::TicketKeys;
-use crate::{Eid, Identity, Network};
+use crate::{Eid, Identity, Network, Primitives};
 
 const ANONYMOUS: u8 = 0;
 const IDENTIFIED: u8 = 1;
@@ -38,7 +38,9 @@ impl Initiator {
         let pattern = if caller.is_some() { IDENTIFIED } else { ANONYMOUS };
         let (prologue, node_key) = (prologue(network, node), node.exchange_key());
         let node_key = node_key.ok_or(HandshakeFailed)?;
-        let builder = builder(pattern)?.prologue(&prologue)?.remote_public_key(&node_key)?;
+        let builder = builder(pattern, network.primitives())?
+            .prologue(&prologue)?
+            .remote_public_key(&node_key)?;
         let mut state = match caller {
             Some(caller) => {
                 builder.local_private_key(&caller.exchange_secret())?.build_initiator()?
@@ -66,6 +68,7 @@ impl Initiator {
 pub struct Responder {
     secret: [u8; 32],
     prologue: Vec<u8>,
+    primitives: Primitives,
     lifetime: Duration,
 }
 
@@ -81,13 +84,19 @@ pub struct Granted {
 
 impl Responder {
     pub fn new(network: &Network, node: &Identity, lifetime: Duration) -> Self {
-        Self { secret: node.exchange_secret(), prologue: prologue(network, &node.eid()), lifetime }
+        Self {
+            secret: node.exchange_secret(),
+            prologue: prologue(network, &node.eid()),
+            primitives: network.primitives(),
+            lifetime,
+        }
     }
 
     pub fn respond(&self, request: &[u8]) -> Result<Granted, HandshakeFailed> {
         let (&pattern, noise) = request.split_first().ok_or(HandshakeFailed)?;
-        let builder =
-            builder(pattern)?.prologue(&self.prologue)?.local_private_key(&self.secret)?;
+        let builder = builder(pattern, self.primitives)?
+            .prologue(&self.prologue)?
+            .local_private_key(&self.secret)?;
         let mut state = builder.build_responder()?;
         let mut claimed = Eid([0; 32]);
         let holder = match (state.read_message(noise, &mut claimed.0)?, state.get_remote_static()) {
@@ -105,13 +114,13 @@ impl Responder {
     }
 }
 
-fn builder<'a>(pattern: u8) -> Result<Builder<'a>, HandshakeFailed> {
+fn builder<'a>(pattern: u8, primitives: Primitives) -> Result<Builder<'a>, HandshakeFailed> {
     let name = match pattern {
         ANONYMOUS => "Noise_NK_25519_AESGCM_SHA256",
         IDENTIFIED => "Noise_IK_25519_AESGCM_SHA256",
         _ => return Err(HandshakeFailed),
     };
-    Ok(Builder::new(name.parse()?))
+    Ok(Builder::with_resolver(name.parse()?, primitives()))
 }
 
 /// The EID itself is bound, because two EIDs map to each X25519 key.
@@ -163,7 +172,8 @@ mod tests {
         let (network, node, caller, responder) = parties();
         let (prologue, key) = (prologue(&network, &node.eid()), node.eid().exchange_key().unwrap());
         let secret = caller.exchange_secret();
-        let builder = builder(IDENTIFIED).unwrap().prologue(&prologue).unwrap();
+        let builder =
+            builder(IDENTIFIED, network.primitives()).unwrap().prologue(&prologue).unwrap();
         let builder = builder.remote_public_key(&key).unwrap().local_private_key(&secret).unwrap();
         let victim = Identity::from_seed([3; 32]).eid();
         let noise = write(&mut builder.build_initiator().unwrap(), &victim.0).unwrap();

@@ -24,6 +24,13 @@ pub enum MessageType {
     Repair = 0x86,
     Accepted = 0x87,
     Hello = 0x88,
+    Sync = 0x8A,
+    Summary = 0x8B,
+    Fetch = 0x8C,
+    Copy = 0x8E,
+    Leave = 0x90,
+    Amend = 0x92,
+    Announce = 0x94,
     Error = 0xFF,
 }
 

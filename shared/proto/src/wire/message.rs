@@ -6,8 +6,8 @@ use std::net::SocketAddr;
 
 use super::codec::put_counted;
 use super::{
-    Contact, Items, Kind, MAX_CONTACTS, Malformed, MessageType, Reader, Reason, Refusal, TicketId,
-    encode_address,
+    Contact, Items, KeyRange, Kind, MAX_CONTACTS, Malformed, MessageType, Reader, Reason, Refusal,
+    TicketId, encode_address,
 };
 use crate::record::Verdict;
 use crate::{Eid, Key};
@@ -19,13 +19,32 @@ pub enum Request<B> {
     FindValue(Kind, Key),
     Store(Kind, B),
     Handshake(B),
+    /// The oldest roster from `version` on; the newest if there is none, or for zero.
     GetRoster {
+        version: u32,
         offset: u32,
     },
     /// "Your copy is stale: fetch this key from the other replicas."
     Repair(Kind, Key),
     /// A ping from a node that would like a place in the routing table.
     Hello(Contact),
+    /// "This is my digest of what we both should hold in this range."
+    Sync {
+        range: KeyRange,
+        digest: u64,
+    },
+    /// FIND_VALUE between members: whatever is held, vouched for or not.
+    Fetch(Kind, Key),
+    /// STORE between members, of a record that was accepted before and may have expired since.
+    Copy(Kind, B),
+    /// "I am stopping: take what you lack from me."
+    Leave,
+    /// An [`Amendment`](crate::Amendment).
+    Amend(B),
+    /// "I have a new roster."
+    Announce {
+        roster_version: u32,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +68,8 @@ pub enum Reply<B> {
         chunk: B,
     },
     Accepted,
+    /// A [`Summary`](super::Summary).
+    Summary(B),
     Error(Refusal),
 }
 
@@ -61,6 +82,8 @@ pub struct Pong {
     pub work_bits: u8,
     /// The sender's address, as the node saw it.
     pub observed: SocketAddr,
+    /// Whether there are keys that it should hold and cannot vouch for yet.
+    pub is_catching_up: bool,
 }
 
 /// Sent only once what it reports is on disk.
@@ -83,6 +106,12 @@ impl<B> Request<B> {
             Self::GetRoster { .. } => MessageType::GetRoster,
             Self::Repair(..) => MessageType::Repair,
             Self::Hello(_) => MessageType::Hello,
+            Self::Sync { .. } => MessageType::Sync,
+            Self::Fetch(..) => MessageType::Fetch,
+            Self::Copy(..) => MessageType::Copy,
+            Self::Leave => MessageType::Leave,
+            Self::Amend(_) => MessageType::Amend,
+            Self::Announce { .. } => MessageType::Announce,
         }
     }
 }
@@ -97,9 +126,19 @@ impl<'a, B: From<&'a [u8]>> Request<B> {
             MessageType::FindValue => Self::FindValue(Kind::read(reader)?, reader.key()?),
             MessageType::Store => Self::Store(Kind::read(reader)?, reader.counted()?.into()),
             MessageType::Handshake => Self::Handshake(reader.counted()?.into()),
-            MessageType::GetRoster => Self::GetRoster { offset: reader.u32()? },
+            MessageType::GetRoster => {
+                Self::GetRoster { version: reader.u32()?, offset: reader.u32()? }
+            }
             MessageType::Repair => Self::Repair(Kind::read(reader)?, reader.key()?),
             MessageType::Hello => Self::Hello(Contact::read(reader)?),
+            MessageType::Sync => {
+                Self::Sync { range: KeyRange::read(reader)?, digest: reader.u64()? }
+            }
+            MessageType::Fetch => Self::Fetch(Kind::read(reader)?, reader.key()?),
+            MessageType::Copy => Self::Copy(Kind::read(reader)?, reader.counted()?.into()),
+            MessageType::Leave => Self::Leave,
+            MessageType::Announce => Self::Announce { roster_version: reader.u32()? },
+            MessageType::Amend => Self::Amend(reader.counted()?.into()),
             _ => return Err(Malformed),
         })
     }
@@ -108,19 +147,27 @@ impl<'a, B: From<&'a [u8]>> Request<B> {
 impl<B: AsRef<[u8]>> Request<B> {
     pub fn write(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Ping => {}
+            Self::Ping | Self::Leave => {}
             Self::FindNode(key) => out.extend(key.0),
-            Self::FindValue(kind, key) | Self::Repair(kind, key) => {
+            Self::FindValue(kind, key) | Self::Repair(kind, key) | Self::Fetch(kind, key) => {
                 out.push(*kind as u8);
                 out.extend(key.0);
             }
-            Self::Store(kind, record) => {
+            Self::Store(kind, record) | Self::Copy(kind, record) => {
                 out.push(*kind as u8);
                 put_counted(out, record.as_ref());
             }
-            Self::Handshake(message) => put_counted(out, message.as_ref()),
-            Self::GetRoster { offset } => out.extend(offset.to_be_bytes()),
+            Self::Handshake(message) | Self::Amend(message) => put_counted(out, message.as_ref()),
+            Self::GetRoster { version, offset } => {
+                out.extend(version.to_be_bytes());
+                out.extend(offset.to_be_bytes());
+            }
+            Self::Sync { range, digest } => {
+                range.write(out);
+                out.extend(digest.to_be_bytes());
+            }
             Self::Hello(contact) => contact.write(out),
+            Self::Announce { roster_version } => out.extend(roster_version.to_be_bytes()),
         }
     }
 }
@@ -135,6 +182,7 @@ impl<B> Reply<B> {
             Self::Ticket { .. } => MessageType::Ticket,
             Self::Roster { .. } => MessageType::Roster,
             Self::Accepted => MessageType::Accepted,
+            Self::Summary(_) => MessageType::Summary,
             Self::Error(_) => MessageType::Error,
         }
     }
@@ -150,6 +198,10 @@ impl<'a, B: From<&'a [u8]>> Reply<B> {
                 roster_version: reader.u32()?,
                 work_bits: reader.u8()?,
                 observed: reader.address()?,
+                is_catching_up: match reader.u8()? {
+                    flag @ (0 | 1) => flag == 1,
+                    _ => return Err(Malformed),
+                },
             }),
             MessageType::Nodes => match usize::from(reader.u8()?) {
                 count @ ..=MAX_CONTACTS => {
@@ -175,6 +227,7 @@ impl<'a, B: From<&'a [u8]>> Reply<B> {
                 chunk: reader.counted()?.into(),
             },
             MessageType::Accepted => Self::Accepted,
+            MessageType::Summary => Self::Summary(reader.counted()?.into()),
             MessageType::Error => Self::Error(Refusal {
                 reason: Reason::from_repr(reader.u8()?).ok_or(Malformed)?,
                 detail: reader.u16()?,
@@ -194,6 +247,7 @@ impl<B: AsRef<[u8]>> Reply<B> {
                 out.extend(pong.roster_version.to_be_bytes());
                 out.push(pong.work_bits);
                 out.extend(encode_address(pong.observed));
+                out.push(pong.is_catching_up.into());
             }
             Self::Nodes(contacts) => {
                 out.push((contacts.as_ref().len() / Contact::BYTES) as u8);
@@ -218,6 +272,7 @@ impl<B: AsRef<[u8]>> Reply<B> {
                 put_counted(out, chunk.as_ref());
             }
             Self::Accepted => {}
+            Self::Summary(summary) => put_counted(out, summary.as_ref()),
             Self::Error(refusal) => {
                 out.push(refusal.reason as u8);
                 out.extend(refusal.detail.to_be_bytes());

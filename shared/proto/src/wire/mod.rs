@@ -8,6 +8,7 @@ mod message;
 mod outbox;
 mod reassembly;
 mod refusal;
+mod summary;
 
 pub use codec::{Malformed, Reader, canonical, encode_address};
 pub use contact::Contact;
@@ -17,6 +18,7 @@ pub use message::{Pong, Reply, Request, StoreAck};
 pub use outbox::{Envelope, Outbox, Path, Transmit};
 pub use reassembly::{Reassembled, Reassembler};
 pub use refusal::{Reason, Refusal};
+pub use summary::{Holdings, KeyRange, Summary};
 
 /// Fits the smallest IPv6 link, so nothing is ever fragmented.
 pub const MAX_DATAGRAM_BYTES: usize = 1232;

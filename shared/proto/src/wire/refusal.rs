@@ -41,6 +41,10 @@ pub enum Reason {
     Full = 17,
     #[error("the node could not write to its disk")]
     StorageFailed = 18,
+    #[error("the overlay is open, and has no roster")]
+    NoRoster = 19,
+    #[error("the amendment is not the admin's next step from the node's roster")]
+    BadAmendment = 20,
 }
 
 impl Reason {
@@ -59,7 +63,8 @@ impl Reason {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Refusal {
     pub reason: Reason,
-    /// Milliseconds to wait after `Busy` and `Unavailable`; the bits wanted with `WeakStamp`.
+    /// Milliseconds to wait after `Busy` and `Unavailable`; the bits wanted of a record with
+    /// `WeakStamp`, and of a node's key with `NoRoster`; the longest TTL in minutes with `ExpiryTooFar`.
     pub detail: u16,
 }
 
@@ -78,6 +83,9 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.reason {
             Reason::WeakStamp => write!(f, "{}: the node wants {} bits", self.reason, self.detail),
+            Reason::ExpiryTooFar if self.detail > 0 => {
+                write!(f, "{}: the node takes at most {} minutes", self.reason, self.detail)
+            }
             reason => reason.fmt(f),
         }
     }

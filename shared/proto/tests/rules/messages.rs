@@ -26,7 +26,7 @@ fn requests(rng: &mut StdRng) -> [Request<Vec<u8>>; 8] {
         Request::FindValue(Kind::Locator, Key(rng.random())),
         Request::Store(Kind::Locator, junk(rng, 1200)),
         Request::Handshake(junk(rng, 160)),
-        Request::GetRoster { offset: rng.random() },
+        Request::GetRoster { version: rng.random(), offset: rng.random() },
         Request::Repair(Kind::Locator, Key(rng.random())),
         Request::Hello(contact(rng.random_range(0..1000))),
     ]
@@ -42,7 +42,14 @@ fn replies(rng: &mut StdRng) -> [Answer; 8] {
     let verdict = Verdict::from_repr(rng.random_range(0..3)).unwrap();
     let reason = Reason::from_repr(rng.random_range(1..=18)).unwrap();
     [
-        Reply::Pong(Pong { eid, generation, roster_version, work_bits, observed }),
+        Reply::Pong(Pong {
+            is_catching_up: rng.random(),
+            eid,
+            generation,
+            roster_version,
+            work_bits,
+            observed,
+        }),
         Reply::Nodes(written(|out| contacts.for_each(|contact| contact.write(out)))),
         Reply::Value { roster_version, items },
         Reply::StoreAck(StoreAck { roster_version, verdict, generation }),
@@ -141,7 +148,7 @@ fn damaged_records_and_item_lists_never_panic_or_pass_for_other_content() {
 #[test]
 fn damaged_rosters_and_handshakes_are_refused() {
     let (rng, node) = (&mut samples::rng(5), Node::new(Setup::default()));
-    let roster = node.facts.tables.view().roster.clone();
+    let roster = node.facts.tables.view().rosters[0].clone();
     let handshakes =
         [None, Some(&identity(1))].map(|id| Peer::at(address(1)).start_handshake(id).1);
     for handshake in handshakes.iter().cycle().take(2000) {

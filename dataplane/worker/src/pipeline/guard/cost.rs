@@ -11,7 +11,12 @@ pub fn of(request: MessageType) -> u32 {
     match request {
         MessageType::GetRoster | MessageType::Store => 4,
         MessageType::Hello | MessageType::Repair => 20,
-        MessageType::Handshake => 100,
+        MessageType::Copy => UNLISTED_STORE,
+        MessageType::Handshake
+        | MessageType::Sync
+        | MessageType::Leave
+        | MessageType::Announce
+        | MessageType::Amend => 100,
         _ => READ,
     }
 }

@@ -104,7 +104,9 @@ impl Guard {
     }
 
     pub fn open_account(&mut self, holder: Option<&Eid>) -> Account {
-        let is_member = holder.is_some_and(|eid| self.view.load().roster.member(eid).is_some());
+        // Anyone can be a node of an open overlay, so there that earns nothing.
+        let membership = &self.view.load().membership;
+        let is_member = !membership.is_open() && holder.is_some_and(|eid| membership.admits(eid));
         Account { is_member, bucket: Bucket::default() }
     }
 
@@ -169,11 +171,11 @@ impl Guard {
         record: &[u8],
         queue: &Lane<StoreJob>,
     ) -> Result<(), Denial> {
-        let (now, roster) = (nanos(now.uptime), &self.view.load().roster);
-        if roster.lists_publisher(holder) {
+        let (now, membership) = (nanos(now.uptime), &self.view.load().membership);
+        if membership.lists_publisher(holder) {
             return Ok(());
         }
-        if !roster.publishers().is_empty() {
+        if !membership.publishers().is_empty() {
             return Err(Denial::new(Outcome::Forbidden, Reason::NotPublisher));
         }
         if account.is_member {

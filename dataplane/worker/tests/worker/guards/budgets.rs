@@ -65,7 +65,10 @@ fn past_the_error_budget_only_members_hear_errors_and_answers_go_on() {
     assert_eq!(answered(30, Outcome::Malformed, || malformed(client)), 10);
     assert_eq!(answered(30, Outcome::Malformed, || malformed(member)), 30);
     let open = &mut proven(rig, address(DISTANT));
-    assert_eq!(ask(rig, open, &Request::GetRoster { offset: 0 }), (Outcome::TicketRequired, None));
+    assert_eq!(
+        ask(rig, open, &Request::GetRoster { version: 0, offset: 0 }),
+        (Outcome::TicketRequired, None)
+    );
     assert_eq!(rig.node.incidents(Incident::ErrorWithheld), 21);
     for peer in [client, open] {
         assert!(matches!(ping(rig, peer).1, Some(Reply::Pong(_))));

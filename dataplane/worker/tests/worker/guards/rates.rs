@@ -72,7 +72,7 @@ fn each_request_takes_its_cost_from_its_ticket() {
         (Request::Ping, Outcome::Ping, 1),
         (Request::FindNode(key(1)), Outcome::FindNode, 1),
         (find_value(key(1)), Outcome::FindValue, 1),
-        (Request::GetRoster { offset: 0 }, Outcome::GetRoster, 4),
+        (Request::GetRoster { version: 0, offset: 0 }, Outcome::GetRoster, 4),
         (store(&record), Outcome::Store, 4),
         (Request::Repair(Kind::Locator, key(1)), Outcome::Repair, 20),
         (Request::Hello(iacp_rig::samples::contact(1)), Outcome::Forbidden, 20),

@@ -1,15 +1,19 @@
 //! Answers a request from the published tables, or passes it to the thread that can.
 
+mod members;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, Cache};
-use iacp_planes::{HandshakeJob, Outcome, Requester, StoreJob, Upkeep, View, WorkerLanes};
+use iacp_planes::{
+    AmendJob, HandshakeJob, Outcome, Requester, StoreJob, Upkeep, View, WorkerLanes,
+};
 use iacp_proto::wire::{
-    Contact, Envelope, Items, Kind, MessageType, Pong, ROSTER_CHUNK_BYTES, Reason, Reply, Request,
+    Envelope, Items, Kind, MessageType, Pong, ROSTER_CHUNK_BYTES, Reason, Refusal, Reply, Request,
     TicketId,
 };
-use iacp_proto::{Eid, Key, Now};
+use iacp_proto::{Eid, Key, Membership, Now};
 
 use super::NodeFacts;
 use crate::DataplaneConfig;
@@ -30,16 +34,25 @@ pub struct Response {
 pub enum Reaction {
     /// The body of a reply of this type has been written.
     Now(MessageType),
-    /// The reply is [`Service::write_value`] for this key.
-    Read(Key),
+    /// The reply comes from [`Service::write_value`].
+    Read(Wanted),
     /// Another thread will reply.
     Later,
+}
+
+/// A key, with the roster version under which the node agreed to answer for it.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub key: Key,
+    roster_version: u32,
 }
 
 pub struct Service {
     pub index: u8,
     pub node: NodeFacts,
-    view: Cache<Arc<ArcSwap<View>>, Arc<View>>,
+    views: Cache<Arc<ArcSwap<View>>, Arc<View>>,
+    /// One request sees one view.
+    view: Arc<View>,
     control_stall: Duration,
     has_work_for_verify: bool,
     has_work_for_control: bool,
@@ -47,12 +60,14 @@ pub struct Service {
 
 impl Service {
     pub fn new(index: u8, node: NodeFacts, config: &DataplaneConfig) -> Self {
-        let (view, control_stall) = (node.tables.view_reader(), config.control_stall);
+        let (views, view, control_stall) =
+            (node.tables.view_reader(), node.tables.view(), config.control_stall);
         // A thread's first read may allocate its reclamation slot; better now than on a packet.
         node.tables.records.read(&Key::default(), |_| ());
         Self {
             index,
             node,
+            views,
             view,
             control_stall,
             has_work_for_verify: false,
@@ -89,6 +104,10 @@ impl Service {
         body: &mut Vec<u8>,
     ) -> Response {
         body.clear();
+        let latest = self.views.load();
+        if !Arc::ptr_eq(latest, &self.view) {
+            self.view = latest.clone();
+        }
         let Ok(request) = Request::<&[u8]>::parse(message_type, request) else {
             return refuse(Outcome::Malformed, Reason::Malformed, body);
         };
@@ -100,26 +119,35 @@ impl Service {
             _ if asker.ticket.is_none() => {
                 refuse(Outcome::TicketRequired, Reason::TicketRequired, body)
             }
-            Request::Store(Kind::Locator, record) => self.store(now, asker, record, body),
-            Request::GetRoster { offset } => self.roster(offset as usize, body),
+            Request::Store(Kind::Locator, record) => self.store(now, asker, record, false, body),
+            Request::GetRoster { version, offset } => self.roster(version, offset as usize, body),
             Request::Repair(Kind::Locator, key) => self.repair(key, body),
-            Request::Hello(contact) => self.hello(asker, contact, body),
+            Request::Amend(amendment) => self.amend(asker, amendment, body),
+            request => self.serve_member(now, asker, request, body),
         }
     }
 
     fn pong(&mut self, outcome: Outcome, asker: &Asker<'_>, body: &mut Vec<u8>) -> Response {
         let NodeFacts { eid, generation, work_bits, .. } = self.node;
-        let (roster_version, observed) =
-            (self.view.load().roster.version(), asker.envelope.path.peer);
+        let (view, observed) = (&self.view, asker.envelope.path.peer);
+        let (roster_version, is_catching_up) =
+            (view.membership.version(), !view.duty.is_caught_up());
         answer(
             outcome,
-            &Reply::Pong(Pong { eid, generation, roster_version, work_bits, observed }),
+            &Reply::Pong(Pong {
+                eid,
+                generation,
+                roster_version,
+                work_bits,
+                observed,
+                is_catching_up,
+            }),
             body,
         )
     }
 
     fn nodes(&mut self, outcome: Outcome, target: Key, body: &mut Vec<u8>) -> Response {
-        self.view.load().contacts.write_closest(target, self.node.k, body);
+        self.view.contacts.write_closest(target, self.node.k, body);
         Response { outcome, reply: Reaction::Now(MessageType::Nodes) }
     }
 
@@ -127,29 +155,53 @@ impl Service {
         if self.is_control_stalled(now) {
             return refuse(Outcome::Unavailable, Reason::Unavailable, body);
         }
-        let roster = &self.view.load().roster;
-        // Only a replica may say what a key holds, or that it holds nothing.
-        if !roster.is_replica(&self.node.eid, &key) {
+        let duty = &self.view.duty;
+        // Only a replica that has caught up may say what a key holds, or that it holds nothing.
+        if !duty.placement.is_replica(&self.node.eid, &key) {
             return self.nodes(Outcome::FindValue, key, body);
         }
-        Response { outcome: Outcome::FindValue, reply: Reaction::Read(key) }
+        if !duty.vouches(&self.node.eid, &key) {
+            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+        }
+        self.read(Outcome::FindValue, key)
     }
 
     #[inline]
-    pub fn write_value(&mut self, key: &Key, body: &mut Vec<u8>) -> MessageType {
-        let roster_version = self.view.load().roster.version();
+    fn read(&self, outcome: Outcome, key: Key) -> Response {
+        Response {
+            outcome,
+            reply: Reaction::Read(Wanted { key, roster_version: self.view.membership.version() }),
+        }
+    }
+
+    #[inline]
+    pub fn write_value(
+        &self,
+        &Wanted { key, roster_version }: &Wanted,
+        body: &mut Vec<u8>,
+    ) -> MessageType {
         body.clear();
         let mut write = |items: &[u8]| Reply::Value { roster_version, items }.write(body);
         self.node
             .tables
             .records
-            .read(key, |held| write(held.items))
+            .read(&key, |held| write(held.items))
             .unwrap_or_else(|| write(Items::EMPTY.as_bytes()));
         MessageType::Value
     }
 
-    fn roster(&mut self, offset: usize, body: &mut Vec<u8>) -> Response {
-        let roster = &self.view.load().roster;
+    fn roster(&mut self, version: u32, offset: usize, body: &mut Vec<u8>) -> Response {
+        let Some(roster) = self.view.roster_from(version) else {
+            let detail = match self.view.membership {
+                Membership::Open { key_bits } => key_bits.into(),
+                Membership::Roster(_) => 0,
+            };
+            return answer(
+                Outcome::GetRoster,
+                &Reply::Error(Refusal { reason: Reason::NoRoster, detail }),
+                body,
+            );
+        };
         let rest = roster.as_bytes().get(offset..).unwrap_or_default();
         let chunk = &rest[..rest.len().min(ROSTER_CHUNK_BYTES)];
         let (version, total_bytes) = (roster.version(), roster.as_bytes().len() as u32);
@@ -165,7 +217,7 @@ impl Service {
         }
         self.has_work_for_verify = true;
         let job = HandshakeJob { requester: self.requester(asker), message };
-        let is_contact = self.view.load().contacts.has_address(asker.envelope.path.peer);
+        let is_contact = self.view.contacts.has_address(asker.envelope.path.peer);
         let WorkerLanes { contact_handshakes, handshakes, .. } = self.lanes();
         let lane = if is_contact { contact_handshakes } else { handshakes };
         later(lane.push(job), Outcome::Handshake, body)
@@ -176,6 +228,7 @@ impl Service {
         now: Now,
         asker: &Asker<'_>,
         record: &[u8],
+        is_copy: bool,
         body: &mut Vec<u8>,
     ) -> Response {
         let Ok(record) = record.try_into() else {
@@ -185,12 +238,16 @@ impl Service {
             return refuse(Outcome::Unavailable, Reason::Unavailable, body);
         }
         self.has_work_for_verify = true;
-        let job = StoreJob { requester: self.requester(asker), record };
-        later(self.lanes().stores.push(job), Outcome::Store, body)
+        let job = StoreJob { requester: self.requester(asker), is_copy, record };
+        later(
+            self.lanes().stores.push(job),
+            if is_copy { Outcome::Copy } else { Outcome::Store },
+            body,
+        )
     }
 
     fn repair(&mut self, key: Key, body: &mut Vec<u8>) -> Response {
-        if !self.view.load().roster.is_replica(&self.node.eid, &key) {
+        if !self.view.duty.placement.is_replica(&self.node.eid, &key) {
             return refuse(Outcome::Forbidden, Reason::NotReplica, body);
         }
         self.has_work_for_control = true;
@@ -200,19 +257,16 @@ impl Service {
         answer(Outcome::Repair, &Reply::Accepted, body)
     }
 
-    fn hello(&mut self, asker: &Asker<'_>, mut contact: Contact, body: &mut Vec<u8>) -> Response {
-        if asker.holder != Some(&contact.eid)
-            || self.view.load().roster.member(&contact.eid).is_none()
-        {
-            return refuse(Outcome::Forbidden, Reason::NotMember, body);
-        }
-        if contact.address.ip().is_unspecified() {
-            contact.address.set_ip(asker.envelope.path.peer.ip());
-        }
-        if !self.send_upkeep(Upkeep::Hello(contact)) {
-            return refuse(Outcome::QueueFull, Reason::Busy, body);
-        }
-        self.pong(Outcome::Hello, asker, body)
+    fn amend(&mut self, asker: &Asker<'_>, amendment: &[u8], body: &mut Vec<u8>) -> Response {
+        let Ok(amendment) = amendment.try_into() else {
+            return refuse(Outcome::Malformed, Reason::Malformed, body);
+        };
+        self.has_work_for_control = true;
+        later(
+            self.lanes().amendments.push(AmendJob { requester: self.requester(asker), amendment }),
+            Outcome::Amend,
+            body,
+        )
     }
 
     fn is_control_stalled(&self, now: Now) -> bool {

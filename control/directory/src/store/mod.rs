@@ -3,25 +3,24 @@
 //! Rows are numbered as keys first arrive, not keyed by hash. New keys then land side by side at
 //! the end of the tree, and a commit of a thousand writes a few dozen pages instead of thousands.
 
+mod image;
+
 use std::path::{Path, PathBuf};
 
 use iacp_planes::{Held, RecordTable};
-use iacp_proto::record::{Policy, Versions};
+use iacp_proto::record::Policy;
 use iacp_proto::{Network, Now};
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+
+use self::image::DamagedRow;
+pub use self::image::{Commit, Note, Saved};
 
 const FORMAT: &str = "1";
 const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
 const LOCATORS: TableDefinition<u64, &[u8]> = TableDefinition::new("locators");
+const NOTES: TableDefinition<&str, &[u8]> = TableDefinition::new("notes");
 /// Enough for the tree's inner pages, which every commit rewrites.
 const CACHE_BYTES: usize = 16 << 20;
-
-/// Changes that reach the disk together or not at all.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Commit {
-    /// In ascending order. `None` deletes the row.
-    pub rows: Vec<(u64, Option<Vec<u8>>)>,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {problem}", path.display())]
@@ -38,8 +37,8 @@ enum Problem {
     Format(String),
     #[error("the store belongs to network \"{found}\", not \"{wanted}\"")]
     Network { found: String, wanted: Network },
-    #[error("row {0} is damaged")]
-    Row(u64),
+    #[error(transparent)]
+    Row(DamagedRow),
 }
 
 impl<E: Into<redb::Error>> From<E> for Problem {
@@ -57,41 +56,63 @@ pub struct Store {
 impl Store {
     /// Creates the store in `data_dir` if there is none.
     pub fn open(data_dir: &Path, network: &Network) -> Result<Self, StoreError> {
-        let mut store = Self { path: data_dir.join("store.redb"), database: None };
-        store.with_database(|database| identify(database, network))?;
-        Ok(store)
+        let path = data_dir.join("store.redb");
+        let create = || {
+            let database = builder().create(&path)?;
+            identify(&database, network)?;
+            // Or a power cut could take the file's name, and all in it.
+            #[cfg(unix)]
+            std::fs::File::open(data_dir)?.sync_all()?;
+            Ok(database)
+        };
+        match create() {
+            Ok(database) => Ok(Self { path, database: Some(database) }),
+            Err(problem) => Err(StoreError { path, problem }),
+        }
     }
 
-    /// Fills `table`, and gives the first unused row number. No signature is checked again.
+    /// Notes that the node's key has just been made.
+    pub fn mark_newborn(&mut self) -> Result<(), StoreError> {
+        self.commit(&Commit {
+            notes: [(Note::Newborn, Some(Vec::new()))].into(),
+            ..Commit::default()
+        })
+    }
+
+    /// Fills `table`.
     pub fn load(
         &mut self,
         now: Now,
         policy: &Policy,
         table: &RecordTable,
-    ) -> Result<u64, StoreError> {
-        let mut obsolete = Commit::default();
-        let next_row = self.with_database(|database| {
-            let mut next_row = 0;
-            for entry in database.begin_read()?.open_table(LOCATORS)?.iter()? {
+    ) -> Result<Saved, StoreError> {
+        let mut saved = Saved::default();
+        self.with_database(|database| {
+            let transaction = database.begin_read()?;
+            for entry in transaction.open_table(LOCATORS)?.iter()? {
                 let (row, items) = entry?;
-                let held = Held { row: row.value(), items: items.value() };
-                next_row = held.row + 1;
-                if !restore(held, now, policy, table)? {
-                    obsolete.rows.push((held.row, None));
-                }
+                saved
+                    .restore(Held { row: row.value(), items: items.value() }, now, policy, table)
+                    .map_err(Problem::Row)?;
             }
-            Ok(next_row)
+            for entry in transaction.open_table(NOTES)?.iter()? {
+                let (name, bytes) = entry?;
+                saved
+                    .notes
+                    .extend(Note::named(name.value()).map(|note| (note, bytes.value().to_vec())));
+            }
+            Ok(())
         })?;
         // A node on a full disk must still start and serve what it has.
-        if let Err(error) = self.commit(&obsolete) {
+        if let Err(error) = self.commit(&std::mem::take(&mut saved.obsolete)) {
             tracing::warn!("lapsed records stay on disk for now: {error}");
         }
-        Ok(next_row)
+        Ok(saved)
     }
 
     /// When this returns `Ok`, the changes survive a power cut.
     pub fn commit(&mut self, commit: &Commit) -> Result<(), StoreError> {
-        if commit.rows.is_empty() {
+        if commit.is_empty() {
             return Ok(());
         }
         self.with_database(|database| {
@@ -103,7 +124,14 @@ impl Store {
                     None => table.remove(row)?,
                 };
             }
-            drop(table);
+            let mut notes = transaction.open_table(NOTES)?;
+            for (note, bytes) in &commit.notes {
+                match bytes {
+                    Some(bytes) => notes.insert(note.name().as_str(), bytes.as_slice())?,
+                    None => notes.remove(note.name().as_str())?,
+                };
+            }
+            drop((table, notes));
             Ok(transaction.commit()?)
         })
     }
@@ -115,7 +143,8 @@ impl Store {
         let attempt = || {
             let database = match self.database.take() {
                 Some(database) => database,
-                None => Database::builder().set_cache_size(CACHE_BYTES).create(&self.path)?,
+                // Never created here: if the file has gone, an empty one must not pass for it.
+                None => builder().open(&self.path)?,
             };
             let result = act(&database)?;
             self.database = Some(database);
@@ -125,12 +154,19 @@ impl Store {
     }
 }
 
+fn builder() -> redb::Builder {
+    let mut builder = Database::builder();
+    builder.set_cache_size(CACHE_BYTES);
+    builder
+}
+
 /// Marks a new store, and checks the marks of an old one without writing.
 fn identify(database: &Database, network: &Network) -> Result<(), Problem> {
     let meta = match database.begin_read()?.open_table(META) {
         Err(redb::TableError::TableDoesNotExist(_)) => {
             let transaction = database.begin_write()?;
             transaction.open_table(LOCATORS)?;
+            transaction.open_table(NOTES)?;
             let mut meta = transaction.open_table(META)?;
             meta.insert("format", FORMAT)?;
             meta.insert("network", network.name())?;
@@ -149,26 +185,4 @@ fn identify(database: &Database, network: &Network) -> Result<(), Problem> {
         }
         _ => Ok(()),
     }
-}
-
-/// Says whether the row is still needed.
-fn restore(
-    held: Held<'_>,
-    now: Now,
-    policy: &Policy,
-    table: &RecordTable,
-) -> Result<bool, Problem> {
-    let mut versions = Versions::decode(held.items).map_err(|_| Problem::Row(held.row))?;
-    let key = versions.records().first().ok_or(Problem::Row(held.row))?.eid().key();
-    if policy.have_lapsed(held.items, now.unix_ms) {
-        return Ok(false);
-    }
-    // A commit that reported failure may have reached the disk, so a key can have two rows.
-    match table.read(&key, |earlier| Versions::decode(earlier.items)) {
-        Some(Ok(earlier)) if versions.merge_all(&earlier) => {
-            table.put(key, Held { items: &versions.encode(), ..held })
-        }
-        _ => table.put(key, held),
-    }
-    Ok(true)
 }

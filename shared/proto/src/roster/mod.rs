@@ -1,11 +1,14 @@
 //! The signed list of an overlay's nodes. It alone decides which nodes hold a key.
 
-use std::net::SocketAddr;
+mod amendment;
 
-use crate::routing::XorIndex;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+pub use self::amendment::{Amendment, Change};
 use crate::signature::Claim;
 use crate::wire::{Malformed, Reader, encode_address};
-use crate::{Eid, Identity, Key, Network};
+use crate::{DEFAULT_REPLICAS, Eid, Identity, Key, Network, Placement};
 
 const FORMAT: u8 = 1;
 const PURPOSE: &str = "roster";
@@ -15,6 +18,20 @@ pub struct Member {
     pub eid: Eid,
     /// Where to try first. A member with none, or one that has moved, is found by a lookup.
     pub addresses: Vec<SocketAddr>,
+}
+
+impl Member {
+    fn write(&self, out: &mut Vec<u8>) {
+        out.extend(self.eid.0);
+        out.push(self.addresses.len() as u8);
+        out.extend(self.addresses.iter().copied().flat_map(encode_address));
+    }
+
+    fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        let eid = reader.eid()?;
+        let addresses = (0..reader.u8()?).map(|_| reader.address());
+        Ok(Self { eid, addresses: addresses.collect::<Result<_, _>>()? })
+    }
 }
 
 /// A roster's content, before it is signed.
@@ -32,9 +49,9 @@ pub struct RosterDraft {
 #[derive(Debug)]
 pub struct Roster {
     admin: Eid,
-    /// Members are in the order of their node ids, which is the order of `index`.
+    /// Members are in the order of their node ids, which is the order of `placement`.
     content: RosterDraft,
-    index: XorIndex,
+    placement: Arc<Placement>,
     bytes: Vec<u8>,
 }
 
@@ -55,32 +72,35 @@ pub enum RosterError {
 impl RosterDraft {
     /// Version 1, with the draft's replication factor and open to all publishers.
     pub fn new(members: Vec<Member>) -> Self {
-        Self { version: 1, replicas: 7, members, publishers: Vec::new() }
+        Self { version: 1, replicas: DEFAULT_REPLICAS, members, publishers: Vec::new() }
     }
 
-    pub fn sign(mut self, admin: &Identity, network: &Network) -> Result<Roster, RosterError> {
+    pub fn sign(self, admin: &Identity, network: &Network) -> Result<Roster, RosterError> {
+        let mut bytes = self.encode(admin.eid())?;
+        bytes.extend(admin.sign(&network.bind(PURPOSE, &bytes)));
+        Roster::verify(&bytes, network)
+    }
+
+    /// All that is signed.
+    fn encode(mut self, admin: Eid) -> Result<Vec<u8>, RosterError> {
         self.members.sort_by_cached_key(|member| member.eid.key());
         self.publishers.sort();
         self.check_counts()?;
         let mut bytes = vec![FORMAT];
-        bytes.extend(admin.eid().0);
+        bytes.extend(admin.0);
         bytes.extend(self.version.to_be_bytes());
         bytes.push(self.replicas);
         bytes.extend((self.members.len() as u16).to_be_bytes());
-        for member in &self.members {
-            bytes.extend(member.eid.0);
-            bytes.push(member.addresses.len() as u8);
-            bytes.extend(member.addresses.iter().copied().flat_map(encode_address));
-        }
+        self.members.iter().for_each(|member| member.write(&mut bytes));
         bytes.extend((self.publishers.len() as u16).to_be_bytes());
         bytes.extend(self.publishers.iter().flat_map(|eid| eid.0));
-        bytes.extend(admin.sign(&network.bind(PURPOSE, &bytes)));
-        Roster::verify(&bytes, network)
+        Ok(bytes)
     }
 
     fn check_counts(&self) -> Result<(), RosterError> {
         let addresses = self.members.iter().map(|m| m.addresses.len()).max().unwrap_or(0);
         let counts = [
+            ("as its version", self.version as usize, 1..=u32::MAX as usize - 1),
             ("members", self.members.len(), 1..=Roster::MAX_MEMBERS),
             ("publishers", self.publishers.len(), 0..=Roster::MAX_PUBLISHERS),
             ("addresses for a member", addresses, 0..=Roster::MAX_ADDRESSES),
@@ -113,11 +133,7 @@ impl Roster {
         let admin = reader.eid()?;
         let (version, replicas) = (reader.u32()?, reader.u8()?);
         let members = (0..reader.u16()?)
-            .map(|_| {
-                let eid = reader.eid()?;
-                let addresses = (0..reader.u8()?).map(|_| reader.address());
-                Ok(Member { eid, addresses: addresses.collect::<Result<_, _>>()? })
-            })
+            .map(|_| Member::read(&mut reader))
             .collect::<Result<Vec<_>, Malformed>>()?;
         let publishers = (0..reader.u16()?).map(|_| reader.eid()).collect::<Result<Vec<_>, _>>()?;
         reader.finish()?;
@@ -135,7 +151,9 @@ impl Roster {
         if !(Claim { signer: admin, message, signature: *signature }).holds() {
             return Err(RosterError::Signature(network.clone()));
         }
-        Ok(Self { admin, content, index: XorIndex::new(ids), bytes: bytes.to_vec() })
+        let nodes = ids.into_iter().zip(content.members.iter().map(|member| member.eid));
+        let placement = Arc::new(Placement::new(nodes, replicas));
+        Ok(Self { admin, content, placement, bytes: bytes.to_vec() })
     }
 
     pub fn as_bytes(&self) -> &[u8] {
@@ -155,7 +173,7 @@ impl Roster {
     }
 
     pub fn member(&self, eid: &Eid) -> Option<&Member> {
-        self.index.position(&eid.key()).map(|at| &self.content.members[at])
+        self.placement.position(eid).map(|at| &self.content.members[at])
     }
 
     pub fn publishers(&self) -> &[Eid] {
@@ -166,25 +184,22 @@ impl Roster {
         submitter.is_some_and(|eid| self.content.publishers.binary_search(eid).is_ok())
     }
 
+    pub fn placement(&self) -> &Arc<Placement> {
+        &self.placement
+    }
+
     /// n: how many members hold each key. It never shrinks because some are silent.
     pub fn replica_count(&self) -> usize {
-        usize::from(self.content.replicas).min(self.content.members.len())
+        self.placement.replica_count()
     }
 
-    /// q: any two sets of this many replicas share an honest one.
+    /// q: how many of a key's replicas must answer.
     pub fn needed(&self) -> usize {
-        let replicas = self.replica_count();
-        let faulty = (replicas - 1) / 3;
-        (replicas + faulty) / 2 + 1
-    }
-
-    /// The members that hold `key`, in no particular order.
-    pub fn replicas(&self, key: &Key) -> impl Iterator<Item = &Member> + use<'_> {
-        self.index.closest(*key, self.replica_count()).flat_map(|run| &self.content.members[run])
+        self.placement.needed()
     }
 
     pub fn is_replica(&self, node: &Eid, key: &Key) -> bool {
-        self.replicas(key).any(|member| member.eid == *node)
+        self.placement.is_replica(node, key)
     }
 }
 
@@ -209,7 +224,7 @@ mod tests {
         for (size, replicas, needed) in expected {
             let roster = signed(draft(size)).unwrap();
             assert_eq!((roster.replica_count(), roster.needed()), (replicas, needed));
-            assert_eq!(roster.replicas(&Key::of(b"key")).count(), replicas);
+            assert_eq!(roster.placement().replicas(&Key::of(b"key")).count(), replicas);
         }
     }
 

@@ -1,0 +1,167 @@
+//! The node's rosters, and the keys that it may vouch for.
+//!
+//! An acknowledged write is on q replicas, so at most n - q of those that vouch can lack it. That
+//! stays true as nodes come and go, because one that gains a key is silent about it until it has
+//! pulled from q others that vouch for it, or from everyone near.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use iacp_planes::{Duty, View};
+use iacp_proto::{Eid, Key, Membership, Network, Placement, Roster};
+
+use crate::{Note, Saved};
+
+/// Each costs every read a little, so past this many the node vouches for nothing instead.
+const MAX_EARLIER: usize = 8;
+
+pub type Notes = BTreeMap<Note, Option<Vec<u8>>>;
+
+/// How the config says that nodes are admitted.
+#[derive(Clone, Debug)]
+pub enum Admission {
+    /// The versions in the roster file, oldest first. There is at least one.
+    Roster(Vec<Arc<Roster>>),
+    Open {
+        key_bits: u8,
+    },
+}
+
+impl Admission {
+    /// As the config has it. The store may know of a newer roster.
+    pub fn membership(&self) -> Membership {
+        match self {
+            Self::Roster(versions) => Membership::Roster(versions[versions.len() - 1].clone()),
+            Self::Open { key_bits } => Membership::Open { key_bits: *key_bits },
+        }
+    }
+}
+
+pub struct Charter {
+    own: Eid,
+    view: View,
+    /// The roster version under which it last caught up, if `view.duty` says that it ever has.
+    caught_up_at: u32,
+    /// Not on disk yet.
+    unsaved: Notes,
+}
+
+impl Charter {
+    /// Joins what the config says with what the store remembers.
+    pub fn open(own: Eid, admission: Admission, saved: &Saved, network: &Network) -> Self {
+        let (membership, rosters) = match admission {
+            Admission::Open { key_bits } => (Membership::Open { key_bits }, Vec::new()),
+            Admission::Roster(configured) => {
+                let rosters = merge(configured, saved, network);
+                (Membership::Roster(rosters[0].clone()), rosters)
+            }
+        };
+        // All that is still true is written again below.
+        let is_kept = |note: &&Note| matches!(note, Note::Peers);
+        let unsaved = saved
+            .notes
+            .keys()
+            .filter(|note| !is_kept(note))
+            .map(|note| (note.clone(), None))
+            .collect();
+        let mut charter = Self { own, view: View::new(membership, own), caught_up_at: 0, unsaved };
+        for roster in rosters {
+            let is_founder = roster.version() == 1
+                && saved.notes.contains_key(&Note::Newborn)
+                && roster.member(&own).is_some();
+            let had_caught_up = saved
+                .notes
+                .get(&Note::CaughtUp)
+                .is_some_and(|digest| *digest == Key::of(roster.as_bytes()).0);
+            charter
+                .unsaved
+                .insert(Note::Roster(roster.version()), Some(roster.as_bytes().to_vec()));
+            charter.adopt(roster);
+            if is_founder || had_caught_up {
+                charter.catch_up();
+            }
+        }
+        charter.unsaved.retain(|note, bytes| saved.notes.get(note) != bytes.as_ref());
+        charter
+    }
+
+    /// All but the contacts, which are the routing table's.
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    pub(super) fn duty(&self) -> &Duty {
+        &self.view.duty
+    }
+
+    pub(super) fn caught_up_at(&self) -> Option<u32> {
+        self.duty().earlier.as_ref().map(|_| self.caught_up_at)
+    }
+
+    pub(super) fn take_unsaved(&mut self) -> Notes {
+        std::mem::take(&mut self.unsaved)
+    }
+
+    /// Takes a newer roster, which must be on disk: after a crash the node may not go back.
+    pub(super) fn adopt(&mut self, roster: Arc<Roster>) {
+        let Some(previous) =
+            self.view.membership.roster().filter(|own| own.version() < roster.version())
+        else {
+            return;
+        };
+        // Of the old n, n - q may lack a write, and a smaller roster's q must still outnumber them.
+        let is_smooth = roster.amendment_of(previous).is_some()
+            && roster.needed() > previous.replica_count() - previous.needed();
+        let has_lost_a_node = roster.members().len() < previous.members().len();
+        if !is_smooth {
+            self.view.duty.earlier = None;
+        }
+        self.view.rosters.push(roster.clone());
+        self.view.membership = Membership::Roster(roster.clone());
+        self.place(roster.placement().clone(), has_lost_a_node);
+    }
+
+    /// Keys come to this node only when another goes.
+    pub(super) fn place(&mut self, placement: Arc<Placement>, has_lost_a_node: bool) {
+        let was_caught_up = self.duty().is_caught_up();
+        let duty = &mut self.view.duty;
+        let previous = std::mem::replace(&mut duty.placement, placement);
+        duty.earlier.iter_mut().for_each(|earlier| earlier.push(previous.clone()));
+        duty.earlier.take_if(|earlier| earlier.len() > MAX_EARLIER);
+        if was_caught_up && !has_lost_a_node && previous.position(&self.own).is_some() {
+            self.catch_up();
+        }
+    }
+
+    pub(super) fn catch_up(&mut self) {
+        (self.view.duty.earlier, self.caught_up_at) =
+            (Some(Vec::new()), self.view.membership.version());
+        // An open overlay goes on without a node that is away, so there nothing outlasts a restart.
+        if let Some(roster) = self.view.membership.roster() {
+            self.unsaved.insert(Note::CaughtUp, Some(Key::of(roster.as_bytes()).0.to_vec()));
+        }
+    }
+
+    pub(super) fn leave(&mut self) {
+        self.view.is_leaving = true;
+    }
+}
+
+/// Both sets of versions, unless the config names another overlay than the store's.
+fn merge(configured: Vec<Arc<Roster>>, saved: &Saved, network: &Network) -> Vec<Arc<Roster>> {
+    let stored = saved.notes.iter().filter(|(note, _)| matches!(note, Note::Roster(_)));
+    let stored = stored.filter_map(|(_, bytes)| Roster::verify(bytes, network).ok());
+    let mut versions: BTreeMap<_, _> =
+        stored.map(|roster| (roster.version(), Arc::new(roster))).collect();
+    let disagrees = |roster: &Arc<Roster>| {
+        versions.values().any(|other| other.admin() != roster.admin())
+            || versions
+                .get(&roster.version())
+                .is_some_and(|same| same.as_bytes() != roster.as_bytes())
+    };
+    if configured.iter().any(disagrees) {
+        versions.clear();
+    }
+    versions.extend(configured.into_iter().map(|roster| (roster.version(), roster)));
+    versions.into_values().collect()
+}

@@ -1,0 +1,115 @@
+//! The requests that workers pass to control.
+
+use std::sync::Arc;
+
+use iacp_planes::{AmendJob, PeerRequest, Requester};
+use iacp_proto::wire::{Contact, KeyRange, Reason, Reply, Summary};
+use iacp_proto::{Amendment, Eid, Now, Roster};
+
+use super::Control;
+use super::departure::Farewell;
+use crate::Note;
+
+impl Control {
+    pub(super) fn on_hello(&mut self, now: Now, contact: Contact) {
+        self.departures.on_hello(&contact.eid);
+        self.hear_from(now, contact.eid);
+        self.neighbours.on_hello(now, contact, &mut self.calls);
+    }
+
+    pub(super) fn hear_from(&mut self, now: Now, peer: Eid) {
+        if !self.departures.has_just_left(now, &peer) && self.liveness.revive(&peer) {
+            self.follow_placement(now, false);
+            self.sync.hurry(now, peer);
+        }
+    }
+
+    pub(super) fn on_peer_request(
+        &mut self,
+        now: Now,
+        requester: Requester,
+        peer: Eid,
+        request: PeerRequest,
+    ) {
+        let reply = match request {
+            PeerRequest::Sync { range, digest } => self.summarise(now, peer, range, digest),
+            PeerRequest::Leave if !self.circle.watched.contains(&peer) => {
+                self.neighbours.remove(now, &peer);
+                Reply::Accepted
+            }
+            PeerRequest::Leave => match self.departures.on_leave(now, peer) {
+                Farewell::Done => Reply::Accepted,
+                Farewell::Pulling => Reason::Busy.into(),
+                Farewell::Begun => {
+                    self.sync.hurry(now, peer);
+                    Reason::Busy.into()
+                }
+            },
+        };
+        self.fabric.reply(requester, reply);
+    }
+
+    /// Never says less than is held for the asker, which may vouch on the strength of it.
+    fn summarise(&mut self, now: Now, peer: Eid, range: KeyRange, digest: u64) -> Reply<Vec<u8>> {
+        self.hear_from(now, peer);
+        if !self.digests.is_ready() {
+            return Reason::Busy.into();
+        }
+        let membership = &self.charter.view().membership;
+        if self.digests.holders().position(&peer).is_none() {
+            let is_hopeless = membership.is_open() && !self.neighbours.is_probing(&peer);
+            return if is_hopeless { Reason::NotReplica } else { Reason::Busy }.into();
+        }
+        let (roster_version, holdings) =
+            (membership.version(), self.digests.holdings(peer, range, digest));
+        Reply::Summary(
+            Summary { roster_version, caught_up_at: self.charter.caught_up_at(), holdings }
+                .encode(),
+        )
+    }
+
+    pub(super) fn on_amendment(&mut self, job: &AmendJob) {
+        let reply =
+            match (self.charter.view().membership.roster(), Amendment::parse(&job.amendment)) {
+                (None, _) => Reason::NoRoster.into(),
+                (_, Err(_)) => Reason::Malformed.into(),
+                (Some(own), Ok(amendment)) if amendment.version <= own.version() => Reply::Accepted,
+                (Some(own), Ok(amendment)) => match own.amended(&amendment, self.calls.network()) {
+                    Ok(roster) => {
+                        self.save_roster(&Arc::new(roster));
+                        Reply::Accepted
+                    }
+                    Err(_) => Reason::BadAmendment.into(),
+                },
+            };
+        self.fabric.reply(job.requester, reply);
+    }
+
+    /// It applies once it is on disk.
+    pub(super) fn save_roster(&mut self, roster: &Arc<Roster>) {
+        if self.arriving_roster.is_none()
+            && roster.version() > self.charter.view().membership.version()
+        {
+            self.records.note(Note::Roster(roster.version()), Some(roster.as_bytes().to_vec()));
+            self.arriving_roster = Some(roster.clone());
+        }
+    }
+
+    pub(super) fn adopt_roster(&mut self, now: Now, roster: Arc<Roster>) {
+        // Those that shared keys with this node hear at once, a removed member among them.
+        for &peer in self.circle.watched.iter().filter(|peer| !self.liveness.has_failed(peer)) {
+            let request = iacp_proto::wire::Request::Announce { roster_version: roster.version() };
+            self.calls.ask(
+                now,
+                peer,
+                request,
+                now.uptime + self.routing.ping_timeout,
+                super::Errand::Announce,
+            );
+        }
+        self.calls.set_roster(roster.clone());
+        self.charter.adopt(roster);
+        self.follow_placement(now, false);
+        self.publish_view();
+    }
+}

@@ -1,0 +1,71 @@
+//! The requests that only other nodes may make.
+
+use iacp_planes::{Outcome, PeerRequest, Upkeep};
+use iacp_proto::routing::Scope;
+use iacp_proto::wire::{Contact, Kind, Reason, Reply, Request};
+use iacp_proto::{Eid, Now};
+
+use super::{Asker, Response, Service, answer, later, refuse};
+
+impl Service {
+    pub(super) fn serve_member(
+        &mut self,
+        now: Now,
+        asker: &Asker<'_>,
+        request: Request<&[u8]>,
+        body: &mut Vec<u8>,
+    ) -> Response {
+        let Some(&member) = asker.holder.filter(|holder| self.view.membership.admits(holder))
+        else {
+            return refuse(Outcome::Forbidden, Reason::NotMember, body);
+        };
+        let (outcome, request) = match request {
+            Request::Hello(contact) => return self.hello(asker, member, contact, body),
+            Request::Fetch(Kind::Locator, key) => return self.read(Outcome::Fetch, key),
+            Request::Copy(Kind::Locator, record) => {
+                return self.store(now, asker, record, true, body);
+            }
+            Request::Announce { roster_version }
+                if self.send_upkeep(Upkeep::Announce(member, roster_version)) =>
+            {
+                return answer(Outcome::Announce, &Reply::Accepted, body);
+            }
+            Request::Announce { .. } => return refuse(Outcome::QueueFull, Reason::Busy, body),
+            Request::Sync { range, digest } => (Outcome::Sync, PeerRequest::Sync { range, digest }),
+            Request::Leave => (Outcome::Leave, PeerRequest::Leave),
+            _ => return refuse(Outcome::Malformed, Reason::Malformed, body),
+        };
+        self.has_work_for_control = true;
+        later(
+            self.lanes().peer_requests.push((self.requester(asker), member, request)),
+            outcome,
+            body,
+        )
+    }
+
+    fn hello(
+        &mut self,
+        asker: &Asker<'_>,
+        member: Eid,
+        mut contact: Contact,
+        body: &mut Vec<u8>,
+    ) -> Response {
+        let source = asker.envelope.path.peer.ip();
+        if contact.eid != member {
+            return refuse(Outcome::Forbidden, Reason::NotMember, body);
+        }
+        if self.view.is_leaving {
+            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+        }
+        // A node behind NAT names its private address, and may well be reachable at its public one.
+        if contact.address.ip().is_unspecified()
+            || (self.view.membership.is_open() && !Scope::may_name(source, contact.address.ip()))
+        {
+            contact.address.set_ip(source);
+        }
+        if !self.send_upkeep(Upkeep::Hello(contact)) {
+            return refuse(Outcome::QueueFull, Reason::Busy, body);
+        }
+        self.pong(Outcome::Hello, asker, body)
+    }
+}

@@ -1,0 +1,76 @@
+//! What lookups have just shown of an open overlay, so that keys side by side share one lookup.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use crate::routing::Lookup;
+use crate::wire::Contact;
+use crate::{DEFAULT_REPLICAS, Key};
+
+const LIFETIME: Duration = Duration::from_secs(10);
+const MAX_REGIONS: usize = 1024;
+const REPLICAS: usize = DEFAULT_REPLICAS as usize;
+
+/// The live nodes near a key.
+#[derive(Debug)]
+pub(super) struct Region {
+    target: Key,
+    /// No node that shares this many leading bits with the target is missing from `nodes`.
+    complete_from: usize,
+    nodes: Vec<(Key, Contact)>,
+    /// n. Nodes that were named and were silent count, so that an outage does not shrink it.
+    pub replicas: usize,
+}
+
+impl Region {
+    pub fn of(lookup: &Lookup) -> Self {
+        let nodes: Vec<_> = lookup.closest().map(|contact| (contact.eid.key(), contact)).collect();
+        let complete_from = match nodes.last() {
+            Some(_) if lookup.has_met_everyone() => 0,
+            Some((farthest, _)) => farthest.shared_prefix(&lookup.target()) + 1,
+            None => Key::BITS + 1,
+        };
+        Self {
+            target: lookup.target(),
+            complete_from,
+            nodes,
+            replicas: lookup.nodes_named().clamp(1, REPLICAS),
+        }
+    }
+
+    pub fn replicas_of(&self, key: &Key) -> Vec<Contact> {
+        let mut nodes = self.nodes.clone();
+        nodes.sort_by_key(|(id, _)| id.distance(key));
+        // One node may answer at several addresses, and must count once.
+        nodes.dedup_by_key(|(id, _)| *id);
+        nodes.into_iter().take(REPLICAS).map(|(_, contact)| contact).collect()
+    }
+
+    fn covers(&self, key: &Key) -> bool {
+        let is_inside = |key: &Key| key.shared_prefix(&self.target) >= self.complete_from;
+        is_inside(key)
+            && (self.complete_from == 0
+                || self.nodes.iter().filter(|(id, _)| is_inside(id)).count() >= REPLICAS)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Regions(VecDeque<(Duration, Region)>);
+
+impl Regions {
+    pub fn find(&mut self, now: Duration, key: &Key) -> Option<&Region> {
+        while self.0.pop_front_if(|(learned, _)| *learned + LIFETIME < now).is_some() {}
+        self.0.iter().rev().map(|(_, region)| region).find(|region| region.covers(key))
+    }
+
+    pub fn add(&mut self, now: Duration, region: Region) {
+        if self.0.len() == MAX_REGIONS {
+            self.0.pop_front();
+        }
+        self.0.push_back((now, region));
+    }
+
+    pub fn forget(&mut self, key: &Key) {
+        self.0.retain(|(_, region)| !region.covers(key));
+    }
+}
