@@ -94,13 +94,8 @@ pub const CONTENDERS: &[Contender] = &[
         records: 0,
         workload: |_| Ok(Box::new(Get::new(STORED_ITEMS))),
     },
-    Contender {
-        name: "put/iacp-io-uring",
-        server: IACP_IO_URING,
-        client: MANY_DEEP,
-        records: 0,
-        workload: |site| Ok(ours::Store::new(Recipe::default()).aimed_at(target(site)?)),
-    },
+    store("put/iacp-io-uring", MANY_DEEP),
+    store("put/iacp-window-128", MANY_SHALLOW),
     Contender {
         name: "put/mainline",
         server: MAINLINE,
@@ -118,6 +113,11 @@ pub const CONTENDERS: &[Contender] = &[
 
 /// These take 12 GB of memory and minutes of signing, so they run only when they are named.
 pub const ON_REQUEST: &str = "scale/";
+
+const fn store(name: &'static str, client: Client) -> Contender {
+    let workload = |site: &Site| Ok(ours::Store::new(Recipe::default()).aimed_at(target(site)?));
+    Contender { name, server: IACP_IO_URING, client, records: 0, workload }
+}
 
 const fn find_node(name: &'static str, server: Server) -> Contender {
     let workload = |site: &Site| {
@@ -163,6 +163,8 @@ pub const PACED: &[Paced] = &[
     overload("overload/iacp-af-xdp", "lookup/iacp-af-xdp"),
     overload("overload/aquatic", "lookup/aquatic"),
     overload("overload/knot", "lookup/knot"),
+    Paced { share: None, ..tuned_overload("tuned-peak/iacp-io-uring", "lookup/iacp-io-uring") },
+    Paced { share: None, ..tuned_overload("tuned-peak/iacp-af-xdp", "lookup/iacp-af-xdp") },
     tuned_overload("tuned-overload/iacp-io-uring", "lookup/iacp-io-uring"),
     tuned_overload("tuned-overload/iacp-af-xdp", "lookup/iacp-af-xdp"),
     tuned_overload("tuned-overload/aquatic", "lookup/aquatic"),
@@ -229,14 +231,23 @@ pub const RATIOS: &[Ratio] = &[
     rate("get/iacp-af-xdp", &["get/libtorrent"], "at least 6"),
     rate("pipelined-get/iacp-io-uring", &["pipelined-get/libtorrent"], "at least 15"),
     rate("put/iacp-io-uring", &["put/mainline"], "at least 1.5"),
+    rate("put/iacp-window-128", &["put/mainline"], "none, but the same window"),
     Ratio {
         metric: Metric::P99Us,
         ..rate("latency/iacp-io-uring", &["latency/aquatic"], "at most 1")
     },
     rate("overload/iacp-io-uring", &["lookup/iacp-io-uring"], "at least 0.9"),
     rate("overload/iacp-af-xdp", &["lookup/iacp-af-xdp"], "at least 0.9"),
-    rate("tuned-overload/iacp-io-uring", &["lookup/iacp-io-uring"], "at least 0.9"),
-    rate("tuned-overload/iacp-af-xdp", &["lookup/iacp-af-xdp"], "at least 0.9"),
+    rate(
+        "tuned-overload/iacp-io-uring",
+        &["lookup/iacp-io-uring", "tuned-peak/iacp-io-uring"],
+        "at least 0.9",
+    ),
+    rate(
+        "tuned-overload/iacp-af-xdp",
+        &["lookup/iacp-af-xdp", "tuned-peak/iacp-af-xdp"],
+        "at least 0.9",
+    ),
     rate("stalled-disk-get/iacp-io-uring", &["get/iacp-io-uring"], "at least 0.9"),
     rate("scale/io-uring-10m", &["scale/io-uring-10k"], "at least 0.7"),
     rate("scale/af-xdp-10m", &["scale/af-xdp-10k"], "at least 0.7"),

@@ -75,15 +75,21 @@ impl fmt::Display for Report {
             "{:30} {:>23} {:>23} {:>9}",
             "", "thousand replies/s", "p99 in us", "rounds"
         )?;
-        writeln!(out, "{:30} {states} {states} fast/slow  bytes  core %  lost %", "case")?;
+        writeln!(
+            out,
+            "{:30} {states} {states} fast/slow  window  sent/s  bytes  core %  lost %",
+            "case"
+        )?;
         for case in &self.cases {
             writeln!(
                 out,
-                "{:30} {} {} {:>9} {:>6} {:>7} {:>7.2}{}",
+                "{:30} {} {} {:>9} {:>7} {:>7} {:>6} {:>7} {:>7.2}{}",
                 case.case,
                 cells(case.replies_per_s, 1e-3, 1),
                 cells(case.p99_us, 1.0, 0),
                 format!("{}/{}", case.samples.fast, case.samples.slow),
+                cell(case.window.map(|window| window as f64), 0),
+                cell(case.sent_per_s, 0),
                 cell(case.reply_bytes, 0),
                 cell(case.server_core_use.map(|share| share * 100.0), 0),
                 case.lost_share * 100.0,
@@ -94,10 +100,15 @@ impl fmt::Display for Report {
         if !self.ratios.is_empty() {
             writeln!(out, "\n{states}  ratio of medians")?;
         }
-        for RatioSummary { ratio, value } in &self.ratios {
+        for RatioSummary { ratio, value, generator_limited } in &self.ratios {
             let metric = if ratio.metric == Metric::P99Us { "p99 of " } else { "" };
             let best = if ratio.over.len() > 1 { "the better of " } else { "" };
             let goal = ratio.goal.map_or(String::new(), |goal| format!(" (goal: {goal})"));
+            let goal = if *generator_limited > 0 {
+                format!("{goal}; generator-limited samples: {generator_limited}")
+            } else {
+                goal
+            };
             let (values, others) = (cells(*value, 1.0, 2), ratio.over.join(" and "));
             writeln!(out, "{values}  {metric}{} over {best}{others}{goal}", ratio.case)?;
         }

@@ -1,5 +1,6 @@
 //! Medians of the samples for each state of the machine, and ratios of those medians.
 
+use iacp_load::Load;
 use serde::Serialize;
 
 use crate::lineup::{self, Metric, Ratio};
@@ -31,6 +32,10 @@ pub struct CaseSummary {
     pub p99_us: ByState<Option<f64>>,
     pub reply_bytes: Option<f64>,
     pub server_core_use: Option<f64>,
+    /// Requests in flight, in a closed loop.
+    pub window: Option<usize>,
+    /// What the generator really sent, which in an open loop may be less than was asked of it.
+    pub sent_per_s: Option<f64>,
     pub lost_share: f64,
     pub invalid: u64,
     /// In how many samples the generator was the limit, the workload ran dry, or something else
@@ -45,6 +50,8 @@ pub struct RatioSummary {
     #[serde(flatten)]
     pub ratio: Ratio,
     pub value: ByState<Option<f64>>,
+    /// Samples behind it in which the generator was the limit.
+    pub generator_limited: usize,
 }
 
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
@@ -84,6 +91,11 @@ pub fn cases(samples: &[Sample]) -> Vec<CaseSummary> {
             p99_us: medians(Metric::P99Us),
             reply_bytes: median(outcomes().map(|outcome| outcome.reply_bytes as f64)),
             server_core_use: median(all().map(|sample| sample.cpu_use.server)),
+            window: all().find_map(|sample| match sample.load {
+                Load::Window(window) => Some(window),
+                Load::Rate(_) => None,
+            }),
+            sent_per_s: median(outcomes().map(|outcome| outcome.sent as f64 / outcome.duration_s)),
             lost_share: lost as f64 / sent.max(1) as f64,
             invalid: outcomes().map(|outcome| outcome.invalid).sum(),
             generator_limited: outcomes().filter(|outcome| outcome.generator_limited).count(),
@@ -106,6 +118,13 @@ pub fn ratios(samples: &[Sample], ratios: &[Ratio]) -> Vec<RatioSummary> {
         .map(|ratio| RatioSummary {
             ratio: *ratio,
             value: ByState::from_fn(|state| value(ratio, state)),
+            generator_limited: ratio
+                .over
+                .iter()
+                .chain([&ratio.case])
+                .flat_map(|case| samples_of(samples, case, None))
+                .filter(|sample| sample.outcome.generator_limited)
+                .count(),
         })
         .filter(|summary| summary.value.all.is_some())
         .collect()
@@ -113,7 +132,7 @@ pub fn ratios(samples: &[Sample], ratios: &[Ratio]) -> Vec<RatioSummary> {
 
 #[cfg(test)]
 mod tests {
-    use iacp_load::{Load, Outcome};
+    use iacp_load::Outcome;
 
     use super::*;
     use crate::stage::CpuUse;

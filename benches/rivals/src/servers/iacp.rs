@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use iacp_workloads::{Fixture, Population, Target};
+use nix::sys::statfs::{TMPFS_MAGIC, statfs};
 
 use super::{Server, Site, cargo};
 use crate::command::run;
@@ -53,6 +54,10 @@ pub fn target(site: &Site) -> Result<Target> {
 }
 
 fn command(backend: &str, site: &Site) -> Result<Command> {
+    ensure!(
+        statfs(&site.scratch)?.filesystem_type() != TMPFS_MAGIC,
+        "the target folder is in memory, where a commit costs nothing"
+    );
     let fixture = Fixture::at(&site.scratch);
     fixture.create(site.address, &*population(&site.installed, site.records)?)?;
     let mut command = Command::new(program()?);
