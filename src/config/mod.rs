@@ -170,6 +170,7 @@ impl Config {
             ("repair.heartbeat_interval", self.repair.heartbeat_interval, moment..=day),
             ("repair.sync_interval", self.repair.sync_interval, moment..=day),
             ("repair.stand_in_after", self.repair.stand_in_after, Duration::ZERO..=YEAR),
+            ("repair.solitude", self.repair.solitude, Duration::ZERO..=YEAR),
             ("repair.leave_timeout", self.repair.leave_timeout, Duration::ZERO..=day),
             ("records.clock_skew", records.clock_skew, Duration::ZERO..=day),
             ("records.prune_interval", records.prune_interval, moment..=YEAR),

@@ -92,7 +92,7 @@ impl Node {
 
         let (mut store, records) =
             (Store::open(data_dir.path(), &config.network)?, RecordTable::new(rand::random()));
-        let saved = store.load(Now::read(), &config.records, &records)?;
+        let saved = store.load(&records)?;
         let charter = Charter::open(contact.eid, admission, &saved, &config.network);
         check_membership(&charter.view().membership, contact.eid)?;
         let tables = Arc::new(Tables::new(charter.view().clone(), records));

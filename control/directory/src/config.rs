@@ -19,6 +19,10 @@ pub struct RepairConfig {
     /// How long a clean stop waits for the other replicas to take what they lack.
     #[serde(with = "humantime_serde")]
     pub leave_timeout: Duration,
+    /// How long a node of an open overlay with no `bootstrap` waits for its peers, if it may have
+    /// had any, before it takes itself for the whole overlay.
+    #[serde(with = "humantime_serde")]
+    pub solitude: Duration,
 }
 
 impl Default for RepairConfig {
@@ -29,6 +33,7 @@ impl Default for RepairConfig {
             sync_interval: Duration::from_secs(60),
             stand_in_after: Duration::from_secs(300),
             leave_timeout: Duration::from_secs(5),
+            solitude: Duration::from_secs(60),
         }
     }
 }

@@ -98,6 +98,19 @@ impl Charter {
         self.duty().earlier.as_ref().map(|_| self.caught_up_at)
     }
 
+    /// How many versions after `version` may have moved keys to a member that was there before.
+    pub(super) fn removals_since(&self, version: u32) -> usize {
+        let rosters = &self.view.rosters;
+        let unknown = rosters.first().map_or(0, |oldest| oldest.version().saturating_sub(version));
+        let steps = rosters.windows(2).filter(|pair| pair[1].version() > version).map(|pair| {
+            match pair[1].version() - pair[0].version() {
+                1 => (pair[1].members().len() < pair[0].members().len()).into(),
+                gap => gap,
+            }
+        });
+        steps.fold(unknown, u32::saturating_add) as usize
+    }
+
     pub(super) fn take_unsaved(&mut self) -> Notes {
         std::mem::take(&mut self.unsaved)
     }
@@ -109,9 +122,13 @@ impl Charter {
         else {
             return;
         };
-        // Of the old n, n - q may lack a write, and a smaller roster's q must still outnumber them.
-        let is_smooth = roster.amendment_of(previous).is_some()
-            && roster.needed() > previous.replica_count() - previous.needed();
+        // Under each roster since it caught up, n - q replicas may have missed a write, and a smaller
+        // roster's q must still outnumber them.
+        let since = self.duty().earlier.iter().flatten().chain([previous.placement()]);
+        let most_missing =
+            since.map(|placement| placement.replica_count() - placement.needed()).max();
+        let is_smooth =
+            roster.amendment_of(previous).is_some() && Some(roster.needed()) > most_missing;
         let has_lost_a_node = roster.members().len() < previous.members().len();
         if !is_smooth {
             self.view.duty.earlier = None;
@@ -123,10 +140,17 @@ impl Charter {
 
     /// Keys come to this node only when another goes.
     pub(super) fn place(&mut self, placement: Arc<Placement>, has_lost_a_node: bool) {
+        // A node that took itself for a whole open overlay may only have been cut off from it.
+        if self.view.membership.is_open() && self.duty().placement.nodes().len() == 1 {
+            self.view.duty.earlier = None;
+        }
         let was_caught_up = self.duty().is_caught_up();
         let duty = &mut self.view.duty;
         let previous = std::mem::replace(&mut duty.placement, placement);
-        duty.earlier.iter_mut().for_each(|earlier| earlier.push(previous.clone()));
+        if let Some(earlier) = &mut duty.earlier {
+            earlier.retain(|other| other.nodes() != previous.nodes());
+            earlier.push(previous.clone());
+        }
         duty.earlier.take_if(|earlier| earlier.len() > MAX_EARLIER);
         if was_caught_up && !has_lost_a_node && previous.position(&self.own).is_some() {
             self.catch_up();

@@ -2,6 +2,7 @@
 
 mod charter;
 mod departure;
+mod hold_down;
 mod intake;
 mod liveness;
 mod neighbours;
@@ -31,7 +32,7 @@ pub use self::charter::{Admission, Charter};
 use self::departure::Departures;
 use self::intake::Intake;
 use self::liveness::Liveness;
-use self::neighbours::Neighbours;
+use self::neighbours::{Neighbours, Origins};
 use self::peers::Circle;
 use self::records::Records;
 use self::repair::Repairs;
@@ -96,6 +97,7 @@ pub struct Control {
     charter: Charter,
     /// On its way to the disk.
     arriving_roster: Option<Arc<Roster>>,
+    amendments_wait_until: Duration,
     is_view_stale: bool,
     /// Something has happened since the last look at what follows from it.
     has_news: bool,
@@ -136,27 +138,28 @@ impl Control {
             // The admin has chosen the members, and they may well share a rack.
             (routing.subnet_per_bucket, routing.subnet_per_table) = (usize::MAX, usize::MAX);
         }
-        let saved_peers = saved.notes.get(&Note::Peers).map_or(&[][..], Vec::as_slice);
+        // A key that is new has had no peers, which is not the same as having forgotten them.
+        let no_peers = saved.notes.contains_key(&Note::Newborn).then_some(&[][..]);
+        let saved_peers = saved.notes.get(&Note::Peers).map(Vec::as_slice).or(no_peers);
+        let origins = Origins {
+            saved_peers,
+            solitude: (!has_bootstrap).then_some(repair.solitude),
+            is_open: membership.is_open(),
+        };
         let mut control = Self {
             digests: Digests::new(identity, caller.network().clone(), tables.clone()),
             calls: Overlay::new(caller, membership, routing).taking_every_version(),
             operations: Operations::new(HAND_OVER_TIMEOUT),
             outbox: Outbox::default(),
             arriving_roster: None,
+            amendments_wait_until: Duration::ZERO,
             is_view_stale: true,
             has_news: true,
-            neighbours: Neighbours::new(
-                now,
-                contact,
-                routing,
-                has_bootstrap,
-                saved_peers,
-                StdRng::from_rng(&mut rng),
-            ),
+            neighbours: Neighbours::new(now, contact, routing, origins, StdRng::from_rng(&mut rng)),
             liveness: Liveness::new(repair, routing.ping_timeout),
             departures: Departures::default(),
             circle: Circle::default(),
-            records: Records::new(now, policy, saved.next_row, fabric.clone(), tables.clone()),
+            records: Records::new(now, policy, &saved, fabric.clone(), tables.clone()),
             intake: Intake { policy, fabric: fabric.clone(), tables: tables.clone() },
             repairs: Repairs::default(),
             sync: Sync::new(repair.sync_interval),
@@ -169,6 +172,9 @@ impl Control {
             rng,
             charter,
         };
+        if no_peers.is_some() {
+            control.records.note(Note::Peers, saved_peers.map(<[u8]>::to_vec));
+        }
         control.tables.beat(now.uptime);
         control.strays.put_off(now);
         control.follow_placement(now, false);
@@ -260,6 +266,9 @@ impl Control {
             is_durable && commit.notes.contains_key(&Note::Roster(roster.version()))
         };
         let roster = self.arriving_roster.take_if(is_saved);
+        if !is_durable {
+            self.strays.put_off(now);
+        }
         self.records.end_commit(now, commit, is_durable, &mut self.digests);
         if let Some(roster) = roster {
             self.adopt_roster(now, roster);
@@ -283,7 +292,7 @@ impl Control {
             for (requester, peer, request) in lanes.peer_requests.drain(REQUEST_BATCH) {
                 self.on_peer_request(now, requester, peer, request);
             }
-            lanes.amendments.drain(1).for_each(|job| self.on_amendment(&job));
+            lanes.amendments.drain(1).for_each(|job| self.on_amendment(now, &job));
             for key in lanes.repairs.drain(self.repairs.room()) {
                 let others = self
                     .charter

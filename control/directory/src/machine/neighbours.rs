@@ -2,7 +2,7 @@
 //!
 //! A node gets a place only by answering a ticketed ping at its address, with a key that is admitted.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +16,7 @@ use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom, SliceRandom};
 
 use super::Calls;
+use super::hold_down::HoldDown;
 
 const FIRST_JOIN_RETRY: Duration = Duration::from_millis(250);
 const LAST_JOIN_RETRY: Duration = Duration::from_secs(30);
@@ -24,8 +25,15 @@ const MAX_PROBES: usize = 128;
 /// Contacts that are kept for the next start, and again those kept after they fell silent.
 const MAX_REMEMBERED: usize = 64;
 const SAVE_INTERVAL: Duration = Duration::from_secs(60);
-/// A node without bootstrap entries that has lost all its peers then takes itself for the overlay.
-const SOLITUDE: Duration = Duration::from_secs(300);
+
+/// What a node knows at its start about where it belongs.
+pub(super) struct Origins<'a> {
+    /// `None` if it cannot tell whether it has ever had any.
+    pub saved_peers: Option<&'a [u8]>,
+    /// How long it waits alone before it takes itself for an open overlay. `None` is for ever.
+    pub solitude: Option<Duration>,
+    pub is_open: bool,
+}
 
 #[derive(Debug)]
 pub(super) enum Errand {
@@ -41,7 +49,8 @@ pub(super) struct Neighbours {
     config: RoutingConfig,
     table: RoutingTable,
     has_changed: bool,
-    has_bootstrap: bool,
+    solitude: Option<Duration>,
+    hold_down: Option<HoldDown>,
     seeds: Vec<SocketAddr>,
     /// From the last run, or lost since. They are the way back after an outage or a partition.
     remembered: VecDeque<Contact>,
@@ -53,6 +62,8 @@ pub(super) struct Neighbours {
     is_unsaved: bool,
     next_save: Duration,
     probes: BTreeSet<(Eid, SocketAddr)>,
+    /// Those of `probes` that a HELLO has caused. Anyone can cause these, so they have a share.
+    greeters: BTreeMap<Eid, SocketAddr>,
     next_join: Duration,
     join_retry: Duration,
     /// Buckets still to refresh in this round, in random order.
@@ -66,14 +77,17 @@ impl Neighbours {
         now: Now,
         own: Contact,
         config: RoutingConfig,
-        has_bootstrap: bool,
-        saved: &[u8],
+        origins: Origins<'_>,
         rng: StdRng,
     ) -> Self {
         Self {
-            has_bootstrap,
-            remembered: Contact::list(saved).collect(),
-            alone_since: (!saved.is_empty()).then_some(now.uptime),
+            solitude: origins.solitude,
+            hold_down: origins.is_open.then(HoldDown::default),
+            remembered: Contact::list(origins.saved_peers.unwrap_or_default()).collect(),
+            alone_since: origins
+                .saved_peers
+                .is_none_or(|saved| !saved.is_empty())
+                .then_some(now.uptime),
             has_looked_round: false,
             has_joined: false,
             is_unsaved: false,
@@ -84,6 +98,7 @@ impl Neighbours {
             has_changed: false,
             seeds: Vec::new(),
             probes: BTreeSet::new(),
+            greeters: BTreeMap::new(),
             next_join: now.uptime,
             join_retry: FIRST_JOIN_RETRY,
             unrefreshed: Vec::new(),
@@ -110,18 +125,13 @@ impl Neighbours {
         self.table.get(eid).is_some()
     }
 
-    pub fn is_probing(&self, eid: &Eid) -> bool {
-        self.probes.iter().any(|(probed, _)| probed == eid)
-    }
-
     /// Whether the table can be taken to show this node's part of an open overlay.
     pub fn has_joined(&mut self, now: Now) -> bool {
-        self.has_joined |= self.has_looked_round && self.probes.is_empty();
+        self.has_joined |= self.has_looked_round && self.probes.len() == self.greeters.len();
         match self.table.depth() {
-            0 => {
-                !self.has_bootstrap
-                    && self.alone_since.is_none_or(|since| since + SOLITUDE <= now.uptime)
-            }
+            0 => self.solitude.is_some_and(|wait| {
+                self.alone_since.is_none_or(|since| since + wait <= now.uptime)
+            }),
             _ => self.has_joined,
         }
     }
@@ -160,8 +170,14 @@ impl Neighbours {
 
     /// The ping goes without a HELLO of our own, or two nodes with full buckets would greet for ever.
     pub fn on_hello(&mut self, now: Now, contact: Contact, calls: &mut Calls) {
-        if self.table.get(&contact.eid).is_none_or(|entry| entry.contact != contact) {
+        let has_room =
+            self.greeters.len() < MAX_PROBES / 2 && !self.greeters.contains_key(&contact.eid);
+        let open_probes = self.probes.len();
+        if has_room && self.table.get(&contact.eid).is_none_or(|entry| entry.contact != contact) {
             self.probe(now, contact, Request::Ping, calls);
+        }
+        if self.probes.len() > open_probes {
+            self.greeters.insert(contact.eid, contact.address);
         }
     }
 
@@ -199,6 +215,7 @@ impl Neighbours {
     ) -> Option<Eid> {
         if let Errand::Probe(eid, address) = errand {
             self.probes.remove(&(eid, address));
+            self.greeters.retain(|greeter, at| (*greeter, *at) != (eid, address));
         }
         match (errand, answer) {
             (Errand::Seed(address), Ok(Reply::Pong(pong))) => {
@@ -239,6 +256,7 @@ impl Neighbours {
             return;
         }
         self.has_changed = true;
+        self.hold_down.iter_mut().for_each(|hold_down| hold_down.note_departure(now.uptime, *eid));
         if self.table.depth() == 0 {
             (self.alone_since, self.has_looked_round, self.has_joined) =
                 (Some(now.uptime), false, false);
@@ -328,7 +346,13 @@ impl Neighbours {
         let Contact { eid, address, .. } = contact;
         let is_admitted =
             eid != self.own.eid && contact.is_unicast() && calls.membership().admits(&eid);
-        if is_admitted && self.probes.len() < MAX_PROBES && self.probes.insert((eid, address)) {
+        let is_held_down =
+            self.hold_down.as_ref().is_some_and(|hold_down| hold_down.holds(now.uptime, &eid));
+        if is_admitted
+            && !is_held_down
+            && self.probes.len() < MAX_PROBES
+            && self.probes.insert((eid, address))
+        {
             let errand = super::Errand::Neighbour(Errand::Probe(eid, address));
             calls.call(
                 now,

@@ -27,6 +27,8 @@ pub(super) struct Circle {
     pulled: BTreeMap<Eid, Option<u32>>,
     /// Who has not answered a pull since then.
     silent: BTreeSet<Eid>,
+    /// In an open overlay, until when each has used up its share of SYNC requests.
+    pub sync_debts: BTreeMap<Eid, std::time::Duration>,
 }
 
 impl Control {
@@ -88,6 +90,7 @@ impl Control {
     ) {
         let (own, replicas) = (self.own.eid, self.charter.duty().placement.clone());
         self.liveness.watch(now, &watched, &mut self.rng);
+        self.circle.sync_debts.retain(|_, until| now.uptime < *until);
         self.circle.watched = watched;
         if !Arc::ptr_eq(&holders, self.digests.holders()) {
             self.digests.set_holders(holders);
@@ -159,15 +162,27 @@ impl Control {
             && groups.iter().all(has_quorum)
     }
 
-    /// Whether, for each key of the group, q of those that were pulled from vouched for it.
+    /// Whether, for each key of the group, enough of those that were pulled from vouched for it.
     fn has_quorum_in(&self, group: &[Eid]) -> bool {
+        let placement = &self.charter.duty().placement;
+        // n - q + 1 hold every write between them. The rest of q allows for liars, and a member
+        // that is long down has used up one of those places.
+        let down = group.iter().filter(|peer| self.circle.replaced.contains(peer)).count();
+        let needed = placement
+            .needed()
+            .saturating_sub(down)
+            .max(placement.replica_count() - placement.needed() + 1);
         let standings: Vec<_> =
             group.iter().filter_map(|peer| *self.circle.pulled.get(peer)?).collect();
-        let Some(&oldest) = standings.iter().min() else { return false };
-        // Each roster version since then gave a key at most one new replica. Where this node
-        // gained the key in one of those versions, that replica was this node.
-        let steps = self.circle.roster_version.saturating_sub(oldest) as usize;
-        let unsure = steps.saturating_sub((self.charter.caught_up_at() >= Some(oldest)).into());
-        standings.len() >= self.charter.duty().placement.needed() + unsure
+        standings.iter().any(|&oldest| {
+            // Each removal since then gave a key at most one new replica. Where this node gained
+            // the key by one of them, that replica was this node.
+            let unsure = self
+                .charter
+                .removals_since(oldest)
+                .saturating_sub((self.charter.caught_up_at() >= Some(oldest)).into());
+            standings.iter().filter(|standing| **standing >= oldest).count()
+                >= needed.saturating_add(unsure)
+        })
     }
 }

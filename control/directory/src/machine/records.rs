@@ -13,7 +13,7 @@ use iacp_proto::{Key, Now};
 
 use super::charter::Notes;
 use super::sync::Digests;
-use crate::{Commit, Note};
+use crate::{Commit, Note, Saved};
 
 /// Records in one commit. Their acknowledgements fit a worker's lane.
 const MAX_GATHERED: usize = 4096;
@@ -53,22 +53,30 @@ pub(super) struct Records {
     new_keys: [usize; 2],
     next_shard: usize,
     next_prune: Duration,
+    /// The time that pruning goes by. It follows the wall clock at no more than twice the speed of
+    /// real time, so that a clock that jumps ahead destroys nothing before someone can notice.
+    believed: Now,
 }
 
 impl Records {
     pub fn new(
         now: Now,
         policy: Policy,
-        next_row: u64,
+        saved: &Saved,
         fabric: Arc<Fabric>,
         tables: Arc<Tables>,
     ) -> Self {
+        let last_ran_ms = saved
+            .latest_expiry_ms
+            .map(|expiry| expiry.saturating_sub(Policy::MAX_TTL.as_millis() as u64));
+        let believed = Now { unix_ms: last_ran_ms.unwrap_or(now.unix_ms).min(now.unix_ms), ..now };
         let (gathering, committing) = Default::default();
         Self {
             policy,
             fabric,
             tables,
-            next_row,
+            next_row: saved.next_row,
+            believed,
             gathering,
             committing,
             is_committing: false,
@@ -178,10 +186,12 @@ impl Records {
             .min(MAX_SHARDS_PER_STEP.into())
             + 1;
         self.next_prune = now.uptime + pace;
+        let furthest_ms = self.believed.after((now.uptime - self.believed.uptime) * 2).unix_ms + 1;
+        self.believed = Now { unix_ms: furthest_ms.min(now.unix_ms), ..now };
         for _ in 0..due {
             self.next_shard = (self.next_shard + 1) % RecordTable::SHARDS;
             self.tables.records.scan(self.next_shard, |key, held| {
-                if self.policy.have_lapsed(held.items, now.unix_ms)
+                if self.policy.have_lapsed(held.items, self.believed.unix_ms)
                     && !self.committing.contains_key(key)
                 {
                     let forget = Change {

@@ -1,6 +1,7 @@
 //! The requests that workers pass to control.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use iacp_planes::{AmendJob, PeerRequest, Requester};
 use iacp_proto::wire::{Contact, KeyRange, Reason, Reply, Summary};
@@ -9,6 +10,11 @@ use iacp_proto::{Amendment, Eid, Now, Roster};
 use super::Control;
 use super::departure::Farewell;
 use crate::Note;
+
+/// What one SYNC costs a node of an open overlay, which may run up a second of debt.
+const SYNC_COST: Duration = Duration::from_millis(5);
+/// After a false amendment, for each member: about twenty times what checking one costs.
+const AMENDMENT_PAUSE: Duration = Duration::from_micros(10);
 
 impl Control {
     pub(super) fn on_hello(&mut self, now: Now, contact: Contact) {
@@ -57,8 +63,14 @@ impl Control {
         }
         let membership = &self.charter.view().membership;
         if self.digests.holders().position(&peer).is_none() {
-            let is_hopeless = membership.is_open() && !self.neighbours.is_probing(&peer);
-            return if is_hopeless { Reason::NotReplica } else { Reason::Busy }.into();
+            return Reason::NotReplica.into();
+        }
+        if membership.is_open() {
+            let debt = self.circle.sync_debts.entry(peer).or_default();
+            if *debt > now.uptime + Duration::from_secs(1) {
+                return Reason::Busy.into();
+            }
+            *debt = now.uptime.max(*debt) + SYNC_COST;
         }
         let (roster_version, holdings) =
             (membership.version(), self.digests.holdings(peer, range, digest));
@@ -68,18 +80,30 @@ impl Control {
         )
     }
 
-    pub(super) fn on_amendment(&mut self, job: &AmendJob) {
+    pub(super) fn on_amendment(&mut self, now: Now, job: &AmendJob) {
         let reply =
             match (self.charter.view().membership.roster(), Amendment::parse(&job.amendment)) {
                 (None, _) => Reason::NoRoster.into(),
                 (_, Err(_)) => Reason::Malformed.into(),
-                (Some(own), Ok(amendment)) if amendment.version <= own.version() => Reply::Accepted,
+                (Some(own), Ok(amendment)) if amendment.version <= own.version() => {
+                    let same_version = self.charter.view().roster_from(amendment.version);
+                    if same_version.is_some_and(|roster| amendment.made(roster)) {
+                        Reply::Accepted
+                    } else {
+                        Reason::BadAmendment.into()
+                    }
+                }
+                _ if now.uptime < self.amendments_wait_until => Reason::Busy.into(),
                 (Some(own), Ok(amendment)) => match own.amended(&amendment, self.calls.network()) {
                     Ok(roster) => {
                         self.save_roster(&Arc::new(roster));
                         Reply::Accepted
                     }
-                    Err(_) => Reason::BadAmendment.into(),
+                    Err(_) => {
+                        self.amendments_wait_until =
+                            now.uptime + AMENDMENT_PAUSE * (own.members().len() as u32 + 200);
+                        Reason::BadAmendment.into()
+                    }
                 },
             };
         self.fabric.reply(job.requester, reply);

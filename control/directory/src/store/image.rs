@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use iacp_planes::{Held, RecordTable};
-use iacp_proto::Now;
-use iacp_proto::record::{Policy, Versions};
+use iacp_proto::record::{Record, Versions};
 
 /// What a node keeps beside its records.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,8 +55,8 @@ impl Commit {
 pub struct Saved {
     pub next_row: u64,
     pub notes: BTreeMap<Note, Vec<u8>>,
-    /// Rows that may be deleted.
-    pub obsolete: Commit,
+    /// The latest expiry among the records, which tells roughly when the node last ran.
+    pub latest_expiry_ms: Option<u64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -65,21 +64,14 @@ pub struct Saved {
 pub struct DamagedRow(u64);
 
 impl Saved {
-    /// Takes the rows in ascending order. No signature is checked again.
-    pub fn restore(
-        &mut self,
-        held: Held<'_>,
-        now: Now,
-        policy: &Policy,
-        table: &RecordTable,
-    ) -> Result<(), DamagedRow> {
+    /// Takes the rows in ascending order. No signature is checked again, and nothing is dropped
+    /// on the word of a clock that may be wrong.
+    pub fn restore(&mut self, held: Held<'_>, table: &RecordTable) -> Result<(), DamagedRow> {
         self.next_row = held.row + 1;
         let mut versions = Versions::decode(held.items).map_err(|_| DamagedRow(held.row))?;
         let key = versions.records().first().ok_or(DamagedRow(held.row))?.eid().key();
-        if policy.have_lapsed(held.items, now.unix_ms) {
-            self.obsolete.rows.push((held.row, None));
-            return Ok(());
-        }
+        self.latest_expiry_ms =
+            self.latest_expiry_ms.max(versions.records().iter().map(Record::expires_ms).max());
         // A commit that reported failure may have reached the disk, so a key can have two rows.
         match table.read(&key, |earlier| Versions::decode(earlier.items)) {
             Some(Ok(earlier)) if versions.merge_all(&earlier) => {

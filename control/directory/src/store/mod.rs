@@ -8,8 +8,7 @@ mod image;
 use std::path::{Path, PathBuf};
 
 use iacp_planes::{Held, RecordTable};
-use iacp_proto::record::Policy;
-use iacp_proto::{Network, Now};
+use iacp_proto::Network;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
 use self::image::DamagedRow;
@@ -80,19 +79,14 @@ impl Store {
     }
 
     /// Fills `table`.
-    pub fn load(
-        &mut self,
-        now: Now,
-        policy: &Policy,
-        table: &RecordTable,
-    ) -> Result<Saved, StoreError> {
+    pub fn load(&mut self, table: &RecordTable) -> Result<Saved, StoreError> {
         let mut saved = Saved::default();
         self.with_database(|database| {
             let transaction = database.begin_read()?;
             for entry in transaction.open_table(LOCATORS)?.iter()? {
                 let (row, items) = entry?;
                 saved
-                    .restore(Held { row: row.value(), items: items.value() }, now, policy, table)
+                    .restore(Held { row: row.value(), items: items.value() }, table)
                     .map_err(Problem::Row)?;
             }
             for entry in transaction.open_table(NOTES)?.iter()? {
@@ -103,10 +97,7 @@ impl Store {
             }
             Ok(())
         })?;
-        // A node on a full disk must still start and serve what it has.
-        if let Err(error) = self.commit(&std::mem::take(&mut saved.obsolete)) {
-            tracing::warn!("lapsed records stay on disk for now: {error}");
-        }
+
         Ok(saved)
     }
 

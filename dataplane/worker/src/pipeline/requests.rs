@@ -121,8 +121,11 @@ impl Pipeline {
                     Reassembled::Incomplete => return Ok(unanswered(Outcome::Part)),
                     Reassembled::TooLong => return Ok(unanswered(Outcome::Malformed)),
                 };
-                if message_type == MessageType::Store
-                    && let Ok(Request::Store(_, record)) = Request::parse(message_type, request)
+                // Only a roster's members are trusted with a COPY.
+                if (message_type == MessageType::Store
+                    || message_type == MessageType::Copy && self.service.is_open())
+                    && let Ok(Request::Store(_, record) | Request::Copy(_, record)) =
+                        Request::parse(message_type, request)
                 {
                     let queue = &self.service.lanes().stores;
                     self.guard.admit_store(now, peer, holder, account, record, queue)?;

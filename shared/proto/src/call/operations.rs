@@ -203,6 +203,15 @@ impl Operations {
         else {
             return;
         };
+        if answer.as_ref().is_err_and(Failure::is_absence)
+            && let Some(at) = operation
+                .found
+                .windows(2)
+                .position(|pair| pair.iter().all(|peer| peer.eid == Some(replica)))
+        {
+            operation.found.remove(at);
+            return operation.ask(now, replica, operation.request(), purpose, overlay);
+        }
         let answer = match version_of(&answer) {
             Some(version) if version != self.roster_version => {
                 overlay.hear_of_roster(now, replica, version);
@@ -324,13 +333,9 @@ impl Operations {
         let Some(operation) = self.open.get_mut(&id) else { return };
         operation.found =
             found.iter().map(|contact| Peer::ticketed(contact.eid, contact.address)).collect();
-        self.ask_all(
-            now,
-            id,
-            found.iter().map(|contact| contact.eid).collect(),
-            needed_of(replicas),
-            overlay,
-        );
+        let mut eids: Vec<_> = found.iter().map(|contact| contact.eid).collect();
+        eids.dedup();
+        self.ask_all(now, id, eids, needed_of(replicas), overlay);
     }
 
     fn ask_all<T: From<Step>>(

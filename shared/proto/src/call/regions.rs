@@ -38,19 +38,28 @@ impl Region {
         }
     }
 
+    /// A liar may answer for a node at a false address, so each comes with all of its addresses.
     pub fn replicas_of(&self, key: &Key) -> Vec<Contact> {
         let mut nodes = self.nodes.clone();
         nodes.sort_by_key(|(id, _)| id.distance(key));
-        // One node may answer at several addresses, and must count once.
-        nodes.dedup_by_key(|(id, _)| *id);
-        nodes.into_iter().take(REPLICAS).map(|(_, contact)| contact).collect()
+        nodes
+            .chunk_by(|a, b| a.0 == b.0)
+            .take(REPLICAS)
+            .flatten()
+            .map(|(_, contact)| *contact)
+            .collect()
     }
 
     fn covers(&self, key: &Key) -> bool {
         let is_inside = |key: &Key| key.shared_prefix(&self.target) >= self.complete_from;
         is_inside(key)
             && (self.complete_from == 0
-                || self.nodes.iter().filter(|(id, _)| is_inside(id)).count() >= REPLICAS)
+                || self
+                    .nodes
+                    .chunk_by(|a, b| a.0 == b.0)
+                    .filter(|node| is_inside(&node[0].0))
+                    .count()
+                    >= REPLICAS)
     }
 }
 

@@ -49,7 +49,7 @@ impl Policy {
         if record.expires_ms() <= now_ms {
             return Err(Reason::Expired);
         }
-        self.check_copy(record, now_ms)
+        self.check_times(record, now_ms, self.max_ttl)
     }
 
     /// Tells the submitter the limit that it has passed, where that helps.
@@ -63,10 +63,17 @@ impl Policy {
     }
 
     /// For a copy from another replica. An expired one still matters: it keeps older ones out.
+    /// So does one that a replica with a longer `max_ttl` has acknowledged.
     pub fn check_copy(&self, record: &Record, now_ms: u64) -> Result<(), Reason> {
+        self.check_times(record, now_ms, Self::MAX_TTL)
+    }
+
+    fn check_times(&self, record: &Record, now_ms: u64, max_ttl: Duration) -> Result<(), Reason> {
         if record.generation() > now_ms.saturating_add(millis(self.clock_skew)) {
             Err(Reason::FutureGeneration)
-        } else if record.expires_ms() > now_ms.saturating_add(self.reach_ms()) {
+        } else if record.expires_ms()
+            > now_ms.saturating_add(millis(max_ttl.saturating_add(self.clock_skew)))
+        {
             Err(Reason::ExpiryTooFar)
         } else if self.has_lapsed(record.expires_ms(), now_ms) {
             Err(Reason::Expired)
@@ -86,11 +93,6 @@ impl Policy {
 
     fn has_lapsed(&self, expires_ms: u64, now_ms: u64) -> bool {
         expires_ms.saturating_add(millis(self.remember.saturating_add(self.clock_skew))) < now_ms
-    }
-
-    /// How far ahead an accepted expiry can lie.
-    fn reach_ms(&self) -> u64 {
-        millis(self.max_ttl.saturating_add(self.clock_skew))
     }
 }
 

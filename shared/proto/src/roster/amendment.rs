@@ -69,6 +69,11 @@ impl Amendment {
     /// Above a member with all its addresses.
     pub const MAX_BYTES: usize = 192;
 
+    /// Whether `roster` is the one that this led to.
+    pub fn made(&self, roster: &Roster) -> bool {
+        roster.version() == self.version && roster.bytes.ends_with(&self.signature)
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut out = self.version.to_be_bytes().to_vec();
         let mut put = |number: u8, eid: &Eid| out.extend([number].into_iter().chain(eid.0));

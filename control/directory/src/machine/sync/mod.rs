@@ -9,8 +9,8 @@ mod pull;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use iacp_proto::call::{Answer, Failure, earliest};
-use iacp_proto::wire::{Reason, Reply, Summary};
+use iacp_proto::call::{Answer, earliest};
+use iacp_proto::wire::{Reply, Summary};
 use iacp_proto::{Eid, Now};
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -26,7 +26,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(100);
 /// A node that cannot vouch tries again at least this often.
 const CATCH_UP_RETRY: Duration = Duration::from_secs(5);
 /// Then the others have their turn, so that a slow or lying peer holds nobody up. What has been
-/// fetched stays, and each turn that runs out makes the peer's next one longer.
+/// fetched stays, and a turn that runs out and has brought records makes the peer's next one longer.
 const TURN: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -179,7 +179,9 @@ impl Sync {
             let long_turns = self.sources.get_mut(&pull.peer).map(|source| &mut source.long_turns);
             let length = TURN * (1 + long_turns.as_deref().copied().unwrap_or(0));
             if *pull.turn_ends.get_or_insert(now.uptime + length) <= now.uptime {
-                long_turns.into_iter().for_each(|count| *count = (*count + 1).min(11));
+                long_turns.into_iter().for_each(|count| {
+                    *count = if pull.has_gained { (*count + 1).min(11) } else { 0 }
+                });
                 return Some(id);
             }
             send(now, id, pull, digests, calls);
@@ -216,12 +218,7 @@ impl Sync {
                 pull.queries -= 1;
                 pull.absorb(range, summary, digests);
             }
-            // Its routing table has no room for this node, so it keeps nothing for it.
-            (Asked::Range(_), Err(Failure::Refused(refusal)))
-                if refusal.reason == Reason::NotReplica =>
-            {
-                self.end(id, Ending::Complete(None));
-            }
+
             (Asked::Key(key), Ok(Reply::Value { items, .. })) => {
                 pull.fetches -= 1;
                 match intake.take(now, &key, &items, Some(id)) {
@@ -239,6 +236,7 @@ impl Sync {
         if let Some(pull) = self.pulls.get_mut(&id) {
             pull.fetches -= 1;
             pull.is_flawed |= !is_held;
+            pull.has_gained |= is_held;
         }
     }
 }

@@ -41,6 +41,7 @@ pub(super) struct Pull {
     pub caught_up_at: Option<u32>,
     /// Something that the peer holds could not be taken.
     pub is_flawed: bool,
+    pub has_gained: bool,
 }
 
 impl Pull {
@@ -55,6 +56,7 @@ impl Pull {
             turn_ends: None,
             caught_up_at: Some(u32::MAX),
             is_flawed: false,
+            has_gained: false,
         }
     }
 

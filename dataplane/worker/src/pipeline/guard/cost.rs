@@ -9,9 +9,9 @@ pub const UNLISTED_STORE: u32 = 50;
 #[inline]
 pub fn of(request: MessageType) -> u32 {
     match request {
-        MessageType::GetRoster | MessageType::Store => 4,
+        MessageType::GetRoster | MessageType::Store | MessageType::Copy => 4,
         MessageType::Hello | MessageType::Repair => 20,
-        MessageType::Copy => UNLISTED_STORE,
+
         MessageType::Handshake
         | MessageType::Sync
         | MessageType::Leave

@@ -80,6 +80,10 @@ impl Service {
         &self.node.fabric.workers[usize::from(self.index)]
     }
 
+    pub fn is_open(&self) -> bool {
+        self.view.membership.is_open()
+    }
+
     pub fn send_upkeep(&mut self, upkeep: Upkeep) -> bool {
         self.has_work_for_control = true;
         self.lanes().upkeep.push(upkeep)
@@ -234,7 +238,10 @@ impl Service {
         let Ok(record) = record.try_into() else {
             return refuse(Outcome::Malformed, Reason::Malformed, body);
         };
-        if self.is_control_stalled(now) {
+        // A writer would take a node that has yet to find its open overlay for the whole of it.
+        let is_lost =
+            self.is_open() && self.view.contacts.is_empty() && !self.view.duty.is_caught_up();
+        if is_lost || self.is_control_stalled(now) {
             return refuse(Outcome::Unavailable, Reason::Unavailable, body);
         }
         self.has_work_for_verify = true;
