@@ -138,7 +138,9 @@ impl Neighbours {
 
     /// The contacts to try at the next start, if they are due to be saved.
     pub fn take_unsaved(&mut self, now: Now) -> Option<Vec<u8>> {
-        if !self.is_unsaved || now.uptime < self.next_save || !self.has_looked_round {
+        // When its own lookup ends, the nodes that it met are still being probed.
+        let has_met_them = self.has_joined || (self.has_looked_round && self.probes.is_empty());
+        if !self.is_unsaved || now.uptime < self.next_save || !has_met_them {
             return None;
         }
         (self.is_unsaved, self.next_save) = (false, now.uptime + SAVE_INTERVAL);
