@@ -1,5 +1,6 @@
 //! A node's config: the TOML file, `--set` on top of it, and the checks that span keys.
 
+mod seed;
 mod source;
 
 use std::net::SocketAddr;
@@ -8,19 +9,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use iacp_client::Via;
 use iacp_control::{Admission, RepairConfig};
 use iacp_dataplane::{DataplaneConfig, LimitsConfig};
 use iacp_planes::Tables;
 use iacp_proto::record::{Policy, stamp};
 use iacp_proto::routing::RoutingConfig;
-use iacp_proto::wire::{MAX_CONTACTS, canonical};
+use iacp_proto::wire::{MAX_CONTACTS, canonical, is_unicast};
 use iacp_proto::{Membership, Network, Roster};
 
+pub use self::seed::Seed;
 pub use self::source::{ConfigSource, Setting};
 use crate::cores::CoresConfig;
 
+/// What `init` and `dev` call a config.
+pub const FILE_NAME: &str = "iacp.toml";
 const MAX_LISTEN_ADDRESSES: usize = 16;
+const MAX_SEEDS: usize = 64;
 const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -33,7 +37,9 @@ pub struct Config {
     pub listen: Vec<SocketAddr>,
     /// Where peers reach this node, if not at the first listen address.
     pub advertise: Option<SocketAddr>,
-    pub bootstrap: Vec<Via>,
+    pub bootstrap: Vec<Seed>,
+    /// Resolves the names in `bootstrap`, instead of the system's servers.
+    pub dns_server: Option<SocketAddr>,
     pub cores: CoresConfig,
     pub dataplane: DataplaneConfig,
     pub admission: AdmissionConfig,
@@ -59,7 +65,7 @@ impl Default for AdmissionConfig {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum AdmissionMode {
     Roster,
@@ -75,6 +81,7 @@ impl Default for Config {
             listen: vec![([127, 0, 0, 1], 4700).into()],
             advertise: None,
             bootstrap: Vec::new(),
+            dns_server: None,
             cores: CoresConfig::default(),
             dataplane: DataplaneConfig::default(),
             admission: AdmissionConfig::default(),
@@ -97,6 +104,12 @@ impl Config {
             return Ok(Some(Admission::Open { key_bits: self.admission.key_bits }));
         }
         let Some(path) = &self.admission.roster else { return Ok(None) };
+        ensure!(
+            path.try_exists().unwrap_or(true),
+            "admission.roster: there is no roster at {} yet. List this node with `iacp roster new` or `iacp roster add`, and copy that file here; `iacp key show {}` prints its EID",
+            path.display(),
+            self.key_path().display()
+        );
         let versions = Roster::load_versions(path, &self.network).context("admission.roster")?;
         Ok(Some(Admission::Roster(versions.into_iter().map(Arc::new).collect())))
     }
@@ -128,6 +141,7 @@ impl Config {
         let rate = |key, value: u32| (key, value as usize, 1..=LimitsConfig::MAX_RATE as usize);
         let counts = [
             ("the number of listen addresses", self.listen.len(), 1..=MAX_LISTEN_ADDRESSES),
+            ("the number of bootstrap entries", self.bootstrap.len(), 0..=MAX_SEEDS),
             ("dataplane.tickets", dataplane.tickets, 1..=DataplaneConfig::MAX_TICKETS),
             ("dataplane.socket_buffer_bytes", dataplane.socket_buffer_bytes, 4096..=1 << 30),
             ("routing.k", routing.k, 1..=MAX_CONTACTS),
@@ -191,8 +205,12 @@ impl Config {
             bail!("listen has {} twice", twice.1);
         }
         ensure!(
-            self.advertise.is_none_or(|at| at.port() != 0 && !at.ip().is_unspecified()),
+            self.advertise.as_ref().is_none_or(is_unicast),
             "advertise needs a real address and port"
+        );
+        ensure!(
+            self.dns_server.as_ref().is_none_or(is_unicast),
+            "dns_server needs a real address and port"
         );
         let (is_open, has_roster) =
             (self.admission.mode == AdmissionMode::Pow, self.admission.roster.is_some());

@@ -58,7 +58,10 @@ fn check_membership(membership: &Membership, eid: Eid) -> anyhow::Result<()> {
     match membership {
         _ if membership.admits(&eid) => Ok(()),
         Membership::Roster(roster) => {
-            bail!("this node's EID {eid} is not in the roster (version {})", roster.version())
+            bail!(
+                "this node's EID {eid} is not in the roster (version {}): it was removed, or needs the file that `iacp roster add` makes",
+                roster.version()
+            )
         }
         Membership::Open { key_bits } => bail!(
             "this node's key is worth {} bits of work and admission.key_bits is {key_bits}: make one with `iacp key new --work {key_bits}`",
@@ -209,10 +212,10 @@ fn start_control(
             Ok(())
         },
     )?;
-    let (names, shared) = (config.bootstrap.clone(), backstage.clone());
+    let (names, server, shared) = (config.bootstrap.clone(), config.dns_server, backstage.clone());
     if !names.is_empty() {
         crew.detach("seeds", &cores.housekeeping, move || {
-            seeds::resolve_for_ever(&names, &shared, &fabric)
+            seeds::resolve_for_ever(&names, server, &shared, &fabric)
         })?;
     }
     Ok(backstage)

@@ -8,12 +8,10 @@ use iacp_proto::{Eid, Identity, Member, Roster, RosterDraft};
 use toml::{Table, toml};
 
 use super::Dev;
-use crate::config::{AdmissionMode, Config, ConfigSource};
+use crate::config::{AdmissionMode, Config, ConfigSource, FILE_NAME};
 use crate::cores::{CoreMap, Host};
 use crate::node::{DataDir, load_or_create_node_key};
 use crate::output::Failure;
-
-const CONFIG_NAME: &str = "iacp.toml";
 
 pub struct NodeFiles {
     pub dir: PathBuf,
@@ -23,7 +21,7 @@ pub struct NodeFiles {
 
 impl NodeFiles {
     pub fn config_path(&self) -> PathBuf {
-        self.dir.join(CONFIG_NAME)
+        self.dir.join(FILE_NAME)
     }
 }
 
@@ -97,7 +95,7 @@ fn plan_node(dev: &Dev, dir: &Path, index: u16, host: &Host) -> anyhow::Result<N
         .nth(usize::from(index) % host.inherited.len().max(1))
         .unwrap_or(0)
         .to_string();
-    let mut table = match dir.join(CONFIG_NAME) {
+    let mut table = match dir.join(FILE_NAME) {
         path if path.exists() => ConfigSource::read_table(&path)?,
         _ => toml! {
             data_dir = "data"

@@ -35,8 +35,13 @@ impl Contact {
 
     /// Whether a datagram to this address could reach exactly one host.
     pub fn is_unicast(&self) -> bool {
-        let ip = self.address.ip();
-        let broadcast = ip == std::net::Ipv4Addr::BROADCAST;
-        self.address.port() != 0 && !ip.is_unspecified() && !ip.is_multicast() && !broadcast
+        is_unicast(&self.address)
     }
+}
+
+/// Whether it names one port of one host.
+pub fn is_unicast(address: &SocketAddr) -> bool {
+    let ip = address.ip();
+    let broadcast = ip == std::net::Ipv4Addr::BROADCAST;
+    address.port() != 0 && !ip.is_unspecified() && !ip.is_multicast() && !broadcast
 }

@@ -11,7 +11,7 @@ mod refusal;
 mod summary;
 
 pub use codec::{Malformed, Reader, canonical, encode_address};
-pub use contact::Contact;
+pub use contact::{Contact, is_unicast};
 pub use header::{Header, HeaderError, MessageType, Part, Sealing, TicketId, Token};
 pub use items::{Items, Kind};
 pub use message::{Pong, Reply, Request, StoreAck};
