@@ -117,6 +117,11 @@ macro_rules! row {
 }
 pub(crate) use row;
 
+/// For commands that are meant to be pasted into a shell.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
+}
+
 pub fn timestamp(unix_ms: u64) -> impl Display {
     const YEAR_9999_MS: u64 = 253_402_300_799_000;
     humantime::format_rfc3339_seconds(

@@ -3,10 +3,12 @@
 mod bench;
 mod connection;
 mod dev;
+mod init;
 mod inspect;
 mod key;
 mod publish;
 mod resolve;
+mod roster;
 mod run;
 
 use crate::config::ConfigSource;
@@ -16,6 +18,11 @@ use crate::output::{Failure, Output};
 pub enum Command {
     /// Run a local overlay of real node processes
     Dev(dev::Dev),
+    /// Write a key and a config for a node on this host
+    Init(init::Init),
+    /// Keep the signed list of an overlay's nodes, and hand it to them
+    #[command(subcommand)]
+    Roster(roster::RosterCommand),
     /// Run one node
     Run(run::Run),
     /// Validate a config and print its core map
@@ -45,6 +52,8 @@ impl Command {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         match self {
             Self::Dev(dev) => dev.run(output),
+            Self::Init(init) => init.run(output),
+            Self::Roster(roster) => roster.run(output),
             Self::Run(run) => run.run(output),
             Self::Check(source) => inspect::check(&source, output),
             Self::Status(source) => inspect::status(&source, output),

@@ -39,6 +39,7 @@ mod known_admins;
 mod manifest;
 mod parallel;
 mod publishing;
+mod push;
 mod state_file;
 
 pub use cache::{CacheLimits, Resolved, SavedCache};
@@ -54,3 +55,4 @@ pub use journal::Journal;
 pub use keeper::{Keeper, Upkeep};
 pub use manifest::{Manifest, ManifestLine};
 pub use publishing::{Agent, DEFAULT_TTL, Publication, expiry_after};
+pub use push::{MemberState, PushError, PushOptions, Rollout, push_roster};

@@ -17,7 +17,7 @@ use self::layout::Layout;
 use self::processes::Processes;
 use crate::config::Setting;
 use crate::node::DataDir;
-use crate::output::{Failure, Output};
+use crate::output::{Failure, Output, quoted};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -120,9 +120,4 @@ fn publish_sample(layout: &Layout) -> Result<(), iacp_client::Error> {
     client
         .publish(&layout.sample, &content, DEFAULT_TTL.min(first.config.records.max_ttl))
         .map(drop)
-}
-
-/// The commands are meant to be pasted into a shell.
-fn quoted(word: &str) -> String {
-    shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
 }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::routing::{ContactIndex, Lookup};
 use crate::wire::{Contact, Outbox};
-use crate::{Eid, Key, Membership, Network, Now};
+use crate::{Eid, Key, Membership, Network, Now, Roster};
 
 /// Nodes that are remembered, so that the client outlives the ones that it entered through.
 const MAX_MET: usize = 128;
@@ -63,6 +63,11 @@ impl Directory {
 
     pub fn membership(&self) -> &Membership {
         self.overlay.membership()
+    }
+
+    /// Takes a newer roster that the caller has checked.
+    pub fn set_roster(&mut self, roster: Arc<Roster>) {
+        self.overlay.set_roster(roster);
     }
 
     /// The stamp that this caller's records need while the nodes are not busy.
