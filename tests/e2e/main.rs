@@ -18,6 +18,7 @@ mod fleets;
 mod keep;
 mod keys;
 mod lan;
+mod operating;
 mod python_client;
 mod records;
 mod rosters;

@@ -1,0 +1,43 @@
+//! Overlays without a roster.
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use super::servers::{OPEN, Servers};
+use crate::harness::*;
+
+#[test]
+fn dev_runs_an_open_overlay_that_a_client_with_an_admin_refuses() {
+    let servers = Servers::new();
+    let (site, admin) = (&servers.site, identity("admin").eid());
+    let settings = "--set admission.mode=pow --set admission.key_bits=6";
+    let mut dev =
+        site.spawn_node(&format!("dev --json --port {} {settings}", site.address(0).port()));
+    let ready: Value = serde_json::from_str(&dev.await_output("\n")).unwrap();
+    assert_fields(&ready, json!({ "admin": null }));
+
+    let (agent, via) =
+        (site.key("agent"), |node| format!("--via {} --timeout 30s", site.address(node)));
+    site.cli(&format!("publish --key agent.key --locator {HERE} {}", via(1))).ok();
+    let resolve = format!("resolve {agent} {}", via(6));
+    assert_fields(
+        &site.cli(&resolve).ok(),
+        json!({ "locator": HERE, "confirmed": true, "needed": 5 }),
+    );
+
+    let refusal = ["is open", &admin.to_string()];
+    site.cli(&format!("{resolve} --trust {admin}")).fails(exit::FAILED, &refusal);
+    servers.sign("new", &agent.to_string());
+    site.cli(&format!("roster push roster.pem {}", via(0))).fails(exit::FAILED, &refusal);
+    dev.stop(Signal::SIGTERM).exits(0);
+}
+
+#[test]
+fn a_key_without_enough_work_is_refused() {
+    let mut servers = Servers::new();
+    servers.init(OPEN);
+    let worth = servers.site.key("lazy").work();
+    let flags = format!("--set key=../lazy.key --set admission.key_bits={}", worth + 1);
+    let advice = [&format!("worth {worth} bits"), &*format!("iacp key new --work {}", worth + 1)];
+    servers.spawn(0, &flags).wait().fails(exit::USAGE, &advice);
+}
