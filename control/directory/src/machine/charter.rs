@@ -189,3 +189,76 @@ fn merge(configured: Vec<Arc<Roster>>, saved: &Saved, network: &Network) -> Vec<
     versions.extend(configured.into_iter().map(|roster| (roster.version(), roster)));
     versions.into_values().collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use iacp_proto::{Change, Identity, Member, RosterDraft};
+
+    use super::*;
+
+    const OWN: Eid = Eid([0; 32]);
+
+    fn sign(draft: RosterDraft) -> Arc<Roster> {
+        Arc::new(draft.sign(&Identity::from_seed([1; 32]), &Network::default()).unwrap())
+    }
+
+    fn member(n: u8) -> Member {
+        Member { eid: Eid([n; 32]), addresses: Vec::new() }
+    }
+
+    /// Version 1 with `size` members, and a version for each change.
+    fn history(size: u8, changes: impl IntoIterator<Item = Change>) -> Vec<Arc<Roster>> {
+        let mut versions = vec![sign(RosterDraft::new((0..size).map(member).collect()))];
+        changes.into_iter().for_each(|change| versions.push(sign(versions[versions.len() - 1].changed(&change))));
+        versions
+    }
+
+    fn open(versions: &[Arc<Roster>], notes: &BTreeMap<Note, Vec<u8>>) -> Charter {
+        let saved = Saved { notes: notes.clone(), ..Saved::default() };
+        Charter::open(OWN, Admission::Roster(versions.to_vec()), &saved, &Network::default())
+    }
+
+    fn newborn() -> BTreeMap<Note, Vec<u8>> {
+        [(Note::Newborn, Vec::new())].into()
+    }
+
+    fn notes_of(mut charter: Charter) -> BTreeMap<Note, Vec<u8>> {
+        charter.take_unsaved().into_iter().filter_map(|(note, bytes)| Some((note, bytes?))).collect()
+    }
+
+    #[test]
+    fn a_founder_and_an_intact_disk_vouch_and_a_wiped_one_does_not() {
+        let versions = history(7, [Change::SetMember(member(7))]);
+        let founder = open(&versions, &newborn());
+        assert!(founder.duty().is_caught_up());
+        let notes = notes_of(founder);
+        assert!(!notes.contains_key(&Note::Newborn));
+        let restarted = open(&versions[..1], &notes);
+        assert!(restarted.duty().is_caught_up());
+        assert_eq!(restarted.view().membership.version(), 2, "the store's newer roster wins");
+        assert_eq!(open(&versions, &BTreeMap::new()).caught_up_at(), None);
+    }
+
+    #[test]
+    fn after_a_removal_it_vouches_for_exactly_the_keys_that_it_had() {
+        let versions = history(8, [Change::RemoveMember(member(7).eid)]);
+        let charter = open(&versions, &newborn());
+        let keys: Vec<_> = (0..=u8::MAX).map(|n| Key::of(&[n])).collect();
+        assert!(!charter.duty().is_caught_up());
+        assert!(keys.iter().all(|key| charter.duty().vouches(&OWN, key) == versions[0].is_replica(&OWN, key)));
+    }
+
+    #[test]
+    fn it_vouches_for_nothing_once_those_that_missed_a_write_could_be_a_quorum() {
+        let versions = history(7, (3..7).map(|n| Change::RemoveMember(member(n).eid)));
+        assert_eq!(open(&versions[..4], &newborn()).caught_up_at(), Some(1), "four members need three");
+        assert_eq!(open(&versions, &newborn()).caught_up_at(), None, "three need only two");
+    }
+
+    #[test]
+    fn a_skipped_version_ends_its_standing() {
+        let versions = history(7, [7, 8].map(|n| Change::SetMember(member(n))));
+        let notes = notes_of(open(&versions[..1], &newborn()));
+        assert_eq!(open(&versions[2..], &notes).caught_up_at(), None);
+    }
+}
