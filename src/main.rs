@@ -14,10 +14,6 @@ use clap::Parser;
 use crate::commands::Command;
 use crate::output::{Exit, Failure, Output};
 
-/// It puts the records in huge pages, which halves the cost of reading one of millions.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// A directory for AI agents: where is this agent now, and can it still be trusted?
 #[derive(Parser)]
 #[command(version, after_help = output::EXIT_CODES)]

@@ -209,7 +209,9 @@ mod tests {
     /// Version 1 with `size` members, and a version for each change.
     fn history(size: u8, changes: impl IntoIterator<Item = Change>) -> Vec<Arc<Roster>> {
         let mut versions = vec![sign(RosterDraft::new((0..size).map(member).collect()))];
-        changes.into_iter().for_each(|change| versions.push(sign(versions[versions.len() - 1].changed(&change))));
+        changes
+            .into_iter()
+            .for_each(|change| versions.push(sign(versions[versions.len() - 1].changed(&change))));
         versions
     }
 
@@ -223,7 +225,11 @@ mod tests {
     }
 
     fn notes_of(mut charter: Charter) -> BTreeMap<Note, Vec<u8>> {
-        charter.take_unsaved().into_iter().filter_map(|(note, bytes)| Some((note, bytes?))).collect()
+        charter
+            .take_unsaved()
+            .into_iter()
+            .filter_map(|(note, bytes)| Some((note, bytes?)))
+            .collect()
     }
 
     #[test]
@@ -245,13 +251,20 @@ mod tests {
         let charter = open(&versions, &newborn());
         let keys: Vec<_> = (0..=u8::MAX).map(|n| Key::of(&[n])).collect();
         assert!(!charter.duty().is_caught_up());
-        assert!(keys.iter().all(|key| charter.duty().vouches(&OWN, key) == versions[0].is_replica(&OWN, key)));
+        assert!(
+            keys.iter()
+                .all(|key| charter.duty().vouches(&OWN, key) == versions[0].is_replica(&OWN, key))
+        );
     }
 
     #[test]
     fn it_vouches_for_nothing_once_those_that_missed_a_write_could_be_a_quorum() {
         let versions = history(7, (3..7).map(|n| Change::RemoveMember(member(n).eid)));
-        assert_eq!(open(&versions[..4], &newborn()).caught_up_at(), Some(1), "four members need three");
+        assert_eq!(
+            open(&versions[..4], &newborn()).caught_up_at(),
+            Some(1),
+            "four members need three"
+        );
         assert_eq!(open(&versions, &newborn()).caught_up_at(), None, "three need only two");
     }
 

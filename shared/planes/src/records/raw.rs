@@ -2,14 +2,18 @@
 //!
 //! An entry never changes once a slot points to it. Entries and slot arrays that have been
 //! unlinked are retired to the collector, which frees them when every earlier guard has gone.
+//!
+//! The memory comes from mimalloc, for its huge pages. The rest of the process does without them,
+//! since they would triple the size of an idle node.
 #![allow(unsafe_code)]
 
-use std::alloc::{self, Layout};
+use std::alloc::{GlobalAlloc, Layout, handle_alloc_error};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{ptr, slice};
 
 use iacp_proto::Key;
+use mimalloc::MiMalloc;
 use seize::{Collector, Guard};
 
 use super::Held;
@@ -40,7 +44,7 @@ impl Entry {
     }
 
     fn create(key: Key, Held { row, items }: Held<'_>) -> *mut Self {
-        let entry = allocate(Self::layout(items.len()), alloc::alloc).cast::<Self>();
+        let entry = allocate(Self::layout(items.len()), MiMalloc::alloc).cast::<Self>();
         // SAFETY: the allocation is new, aligned, and has room for the header and the items.
         unsafe {
             entry.write(Self { key, row, items_bytes: items.len() });
@@ -69,7 +73,7 @@ impl Entry {
     /// `entry` is from [`Entry::create`], and nothing will use it again.
     unsafe fn free(entry: *mut Self, _: &Collector) {
         // SAFETY: this is the layout that it was allocated with.
-        unsafe { alloc::dealloc(entry.cast(), Self::layout((*entry).items_bytes)) }
+        unsafe { MiMalloc.dealloc(entry.cast(), Self::layout((*entry).items_bytes)) }
     }
 }
 
@@ -99,7 +103,7 @@ impl Array {
     }
 
     fn create(len: usize) -> Self {
-        let start = allocate(Self::layout(len), alloc::alloc_zeroed).cast::<Slot>();
+        let start = allocate(Self::layout(len), MiMalloc::alloc_zeroed).cast::<Slot>();
         Self(start.map_addr(|address| address | len.ilog2() as usize))
     }
 
@@ -125,14 +129,14 @@ impl Array {
     unsafe fn free(array: *mut Slot, _: &Collector) {
         let (start, len) = Self(array).parts();
         // SAFETY: this is the layout that it was allocated with.
-        unsafe { alloc::dealloc(start.cast(), Self::layout(len)) }
+        unsafe { MiMalloc.dealloc(start.cast(), Self::layout(len)) }
     }
 }
 
-fn allocate(layout: Layout, allocator: unsafe fn(Layout) -> *mut u8) -> *mut u8 {
+fn allocate(layout: Layout, allocator: unsafe fn(&MiMalloc, Layout) -> *mut u8) -> *mut u8 {
     // SAFETY: neither an entry nor an array is ever empty.
-    let start = unsafe { allocator(layout) };
-    if start.is_null() { alloc::handle_alloc_error(layout) } else { start }
+    let start = unsafe { allocator(&MiMalloc, layout) };
+    if start.is_null() { handle_alloc_error(layout) } else { start }
 }
 
 /// Every slot once, from the one that `hash` chooses.
