@@ -2,6 +2,7 @@
 //! [`Overlay`] is a roster of nodes there. A site is on loopback or on a [`Lan`].
 
 mod backend;
+mod churn;
 mod lan;
 mod namespace;
 mod overlay;
@@ -10,6 +11,7 @@ mod replica;
 mod site;
 
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use iacp_client::{Content, Identity, Key, Network, Record, expiry_after};
@@ -90,6 +92,11 @@ pub fn at(locator: &str) -> Content {
 pub fn record(agent: &Identity, generation: u64, content: &Content) -> Record {
     let expires_ms = expiry_after(HOUR).unwrap();
     Record::sign(&Network::default(), agent, generation, expires_ms, content).unwrap()
+}
+
+/// One record each for the agents with these numbers.
+pub fn fleet(numbers: Range<usize>, generation: u64) -> Vec<Record> {
+    numbers.map(|n| record(&identity(&format!("agent-{n}")), generation, &at(HERE))).collect()
 }
 
 /// `text` as Notepad saves it.

@@ -21,7 +21,7 @@ pub struct Node {
     pub address: SocketAddr,
     /// By dotted key. They are written to `node-i.toml` at each start.
     settings: BTreeMap<String, toml::Value>,
-    process: Option<Process>,
+    pub(super) process: Option<Process>,
 }
 
 impl Node {
@@ -31,6 +31,10 @@ impl Node {
 
     pub fn unset(&mut self, key: &str) {
         self.settings.remove(key).expect("the key is set");
+    }
+
+    pub fn member(&self) -> Member {
+        Member { eid: self.eid, addresses: vec![self.address] }
     }
 
     pub fn process(&self) -> &Process {
@@ -73,9 +77,12 @@ impl Overlay {
             node
         };
         let nodes: Vec<_> = (0..size).map(node).collect();
-        let member = |node: &Node| Member { eid: node.eid, addresses: vec![node.address] };
-        let draft = RosterDraft::new(nodes.iter().map(member).collect());
-        Self { nodes, draft, admin: identity("admin"), site }
+        Self { draft: Self::draft_of(&nodes), nodes, admin: identity("admin"), site }
+    }
+
+    /// The first version of a roster of `nodes`.
+    pub fn draft_of(nodes: &[Node]) -> RosterDraft {
+        RosterDraft::new(nodes.iter().map(Node::member).collect())
     }
 
     /// Sets a config key of every node.
@@ -156,9 +163,15 @@ impl Overlay {
 
     /// Restarts a node with its key and without its records.
     pub fn wipe(&mut self, node: usize) {
-        self.stop(node..node + 1, Signal::SIGKILL);
-        fs::remove_dir_all(self.site.path(&format!("node-{node}"))).unwrap();
-        self.start(node..node + 1);
+        self.wipe_together(node..node + 1);
+    }
+
+    pub fn wipe_together(&mut self, nodes: Range<usize>) {
+        self.stop(nodes.clone(), Signal::SIGKILL);
+        for node in nodes.clone() {
+            fs::remove_dir_all(self.site.path(&format!("node-{node}"))).unwrap();
+        }
+        self.start(nodes);
     }
 
     pub fn status(&self, node: usize) -> Value {
@@ -167,7 +180,12 @@ impl Overlay {
 
     /// The copies of records on all nodes together.
     pub fn copies(&self) -> usize {
-        self.all().map(|node| self.status(node)["records"].as_u64().unwrap() as usize).sum()
+        self.all().map(|node| self.count(node, "/records")).sum()
+    }
+
+    /// A number in the node's status, by its JSON pointer.
+    pub fn count(&self, node: usize, pointer: &str) -> usize {
+        self.status(node).pointer(pointer).and_then(Value::as_u64).expect(pointer) as usize
     }
 
     /// Runs a client command with `--json` through node `via`.

@@ -5,6 +5,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -53,6 +54,13 @@ impl Process {
     pub fn signal(&mut self, signal: Signal) {
         assert_eq!(self.child.try_wait().unwrap(), None, "{} has ended", self.arguments);
         kill(self.pid(), signal).unwrap();
+    }
+
+    /// Writes at or past this offset of any file fail, as they do on a full disk.
+    pub fn limit_file_size(&self, bytes: Option<u64>) {
+        let limit = Rlimit { current: bytes, ..getrlimit(Resource::Fsize) };
+        prlimit(Some(rustix::process::Pid::from_child(&self.child)), Resource::Fsize, limit)
+            .unwrap();
     }
 
     #[track_caller]

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use iacp_client::{Eid, Network, Record};
 use iacp_proto::Now;
-use iacp_proto::call::{Answer, Caller, Machine, OwnedRequest, Peer};
-use iacp_proto::record::Versions;
-use iacp_proto::wire::{Kind, MAX_DATAGRAM_BYTES, Outbox, Reply, Request};
+use iacp_proto::call::{Answer, Caller, Failure, Machine, OwnedRequest, Peer};
+use iacp_proto::record::{Verdict, Versions};
+use iacp_proto::wire::{Header, Kind, MAX_DATAGRAM_BYTES, Outbox, Reason, Reply, Request, Token};
 
 use super::{Overlay, PATIENCE, wait_for, wait_until};
 
@@ -37,6 +37,49 @@ impl Overlay {
     pub fn held_by(&self, node: usize, agent: Eid) -> Vec<Record> {
         match self.ask(node, Request::FindValue(Kind::Locator, agent.key())) {
             Ok(Reply::Value { items, .. }) => Versions::decode(&items).unwrap().records().to_vec(),
+            other => panic!("node {node} answered {other:?}"),
+        }
+    }
+
+    /// One open read. Unlike [`Overlay::ask`] it does not wait for a refusal to pass.
+    pub fn glance(&self, node: usize, agent: Eid) -> Result<Vec<Record>, Reason> {
+        let address = self.nodes[node].address;
+        let socket = self.site.socket_toward(address);
+        socket.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
+        let (request, mut datagram) =
+            (Request::<&[u8]>::FindValue(Kind::Locator, agent.key()), Vec::new());
+        let (message_type, network) = (request.message_type(), Network::default().tag());
+        Header { message_type, network, request_id: 1, token: Token::NONE, sealing: None }
+            .write(&mut datagram);
+        request.write(&mut datagram);
+        // Padded, so that the node may answer an address that it has not proved.
+        datagram.resize(MAX_DATAGRAM_BYTES, 0);
+        let mut buffer = [0; MAX_DATAGRAM_BYTES];
+        let length = wait_for("the node's answer", || {
+            socket.send_to(&datagram, address).unwrap();
+            socket.recv(&mut buffer).ok()
+        });
+        let header = Header::parse(&buffer[..length]).unwrap();
+        match Reply::<&[u8]>::parse(header.message_type, &buffer[Header::OPEN_BYTES..length]) {
+            Ok(Reply::Value { items, .. }) => {
+                Ok(Versions::decode(items).unwrap().records().to_vec())
+            }
+            Ok(Reply::Error(refusal)) => Err(refusal.reason),
+            Ok(Reply::Nodes(_)) => Err(Reason::NotReplica),
+            other => panic!("node {node} answered {other:?}"),
+        }
+    }
+
+    /// Whether `node` vouches for exactly the bytes of `record`.
+    pub fn holds(&self, node: usize, record: &Record) -> bool {
+        self.glance(node, record.eid()).is_ok_and(|held| held == std::slice::from_ref(record))
+    }
+
+    /// Submits `record` to `node` alone, and gives the reason if that is refused.
+    pub fn offer(&self, node: usize, record: &Record) -> Result<(), Reason> {
+        match self.ask(node, Request::Store(Kind::Locator, record.shared())) {
+            Ok(Reply::StoreAck(ack)) if ack.verdict == Verdict::Stored => Ok(()),
+            Err(Failure::Refused(refusal)) => Err(refusal.reason),
             other => panic!("node {node} answered {other:?}"),
         }
     }
