@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 use regex_lite::Regex;
 
+use crate::flood::Flood;
 use crate::interrupt::Interrupt;
 use crate::machine::{Cores, Hardware};
 use crate::report::Report;
@@ -50,6 +51,8 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Role {
+    /// Flood one iacp node at twice its capacity, and measure an honest client and its upkeep
+    Flood(Flood),
     /// Be an echo server. The runner starts these itself.
     #[command(hide = true)]
     Echo { backend: echo::Backend, address: SocketAddrV4, interface: String },
@@ -72,6 +75,9 @@ pub fn main() -> Result<()> {
     let out = arguments.out.as_ref().unwrap_or(&cache);
     for folder in [&cache, out] {
         fs::create_dir_all(folder).with_context(|| format!("creating {}", folder.display()))?;
+    }
+    if let Some(Role::Flood(flood)) = &arguments.role {
+        return flood.run(&cache, Cores::choose(None, None)?);
     }
     let report = measure(&arguments, &cache)?;
     println!("{report}");

@@ -6,6 +6,7 @@ mod cli;
 mod command;
 mod conditions;
 mod echo;
+mod flood;
 mod interrupt;
 mod lineup;
 mod machine;

@@ -18,8 +18,8 @@ use crate::command::run;
 use crate::machine::{Cores, cpu_time, pin};
 
 pub const SERVER_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(SERVER_IPV4), 7000);
-const SOURCE_SUBNET: &str = "198.19.0.0/16";
-const FIRST_SOURCE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(198, 19, 0, 1)), 40_000);
+const SOURCE_SUBNET: &str = "198.18.0.0/15";
+const FIRST_SOURCE: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::new(198, 18, 1, 1)), 40_000);
 
 pub struct Network {
     testbed: Testbed,
@@ -51,6 +51,10 @@ impl Network {
 
     pub fn server_host(&self) -> &Host {
         &self.testbed.server
+    }
+
+    pub fn client_host(&self) -> &Host {
+        &self.testbed.client
     }
 
     pub fn transport(&self, sources: usize) -> Result<Box<dyn Transport>> {

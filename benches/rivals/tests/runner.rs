@@ -57,3 +57,22 @@ fn cleans_up_when_interrupted() {
     assert!(!child.wait().unwrap().success());
     assert_eq!(namespaces_of(child.id()), 0);
 }
+
+#[test]
+#[ignore = "needs root, two CPUs, and the iacp program that a build of the workspace leaves"]
+fn floods_a_node_with_each_kind_and_cleans_up() {
+    let program = std::path::Path::new(env!("CARGO_BIN_EXE_iacp-rivals")).with_file_name("iacp");
+    let mut command = runner("flood --duration 500ms --sources 5000 --program");
+    let child = command.arg(program).stdout(Stdio::piped()).spawn().unwrap();
+    let (id, output) = (child.id(), child.wait_with_output().unwrap());
+    assert!(output.status.success());
+    assert_eq!(namespaces_of(id), 0);
+
+    let table = String::from_utf8(output.stdout).unwrap();
+    let rows: Vec<Vec<_>> =
+        table.lines().skip(2).map(|row| row.split('|').map(str::trim).collect()).collect();
+    let kinds: Vec<_> = rows.iter().map(|row| row[1]).collect();
+    assert_eq!(kinds, ["junk", "bad-signatures", "handshakes", "updates", "new-keys"]);
+    let records_added = |kind: usize| rows[kind][7].parse::<usize>().unwrap();
+    assert!(records_added(1) == 0 && records_added(4) > 0, "{table}");
+}

@@ -27,6 +27,8 @@ pub struct Target {
 pub trait Question: Sized + 'static {
     const IS_TICKETED: bool;
     const ANSWER: MessageType;
+    /// Sources beyond this many share the tickets of the first, each with a token of its own.
+    const MOST_TICKETS: usize = usize::MAX;
 
     fn ask(&mut self, request: Request) -> Option<wire::Request<&[u8]>>;
 
@@ -76,7 +78,7 @@ impl Source {
     }
 }
 
-impl<Q> Asking<Q> {
+impl<Q: Question> Asking<Q> {
     /// Frames `self.body`, under the source's ticket if it has one.
     fn frame(
         &mut self,
@@ -85,13 +87,13 @@ impl<Q> Asking<Q> {
         message_type: MessageType,
         buffer: &mut [u8],
     ) -> Option<usize> {
-        let Source { token, ticket, .. } = &mut self.sources[source];
+        let token = self.sources[source].token;
+        let ticket = self.sources[source % Q::MOST_TICKETS].ticket.as_mut();
         // The transport addresses the datagram.
         let path = Path::to(([0, 0, 0, 0], 0).into());
-        let envelope =
-            Envelope { path, network: self.target.network.tag(), request_id, token: *token };
+        let envelope = Envelope { path, network: self.target.network.tag(), request_id, token };
         self.outbox.clear();
-        match ticket {
+        match ticket.filter(|_| request_id != SETUP_ID) {
             Some(ticket) => self.outbox.push_sealed(&envelope, message_type, ticket, &self.body),
             None => {
                 _ = self.outbox.push_open(&envelope, message_type, MAX_DATAGRAM_BYTES, |out| {
@@ -118,7 +120,7 @@ impl<Q: Question> Workload for Asking<Q> {
         let Ok(header) = Header::parse(datagram) else { return iacp_load::Reply::Unreadable };
         let Ok(id) = u32::try_from(header.request_id) else { return iacp_load::Reply::Other };
         if header.message_type != Q::ANSWER || header.sealing.is_some() != Q::IS_TICKETED {
-            return match self.sources[source].read(&header, datagram) {
+            return match self.sources[source % Q::MOST_TICKETS].read(&header, datagram) {
                 Some(Reply::Error(refusal)) if refusal.reason == Reason::Busy => {
                     iacp_load::Reply::Busy(id)
                 }
@@ -133,7 +135,7 @@ impl<Q: Question> Workload for Asking<Q> {
             };
             return iacp_load::Reply::judged(id, datagram.len() >= framing + least);
         }
-        let reply = self.sources[source].read(&header, datagram);
+        let reply = self.sources[source % Q::MOST_TICKETS].read(&header, datagram);
         let is_right = |reply| self.question.is_right(&self.target, Request { source, id }, reply);
         iacp_load::Reply::judged(
             id,
@@ -157,7 +159,7 @@ impl<Q: Question> Workload for Asking<Q> {
             self.body.resize(96, 0);
             return self.frame(source, SETUP_ID, MessageType::Ping, buffer);
         }
-        if !Q::IS_TICKETED || ticket.is_some() {
+        if !Q::IS_TICKETED || ticket.is_some() || source >= Q::MOST_TICKETS {
             return None;
         }
         if handshake.is_none() {

@@ -26,11 +26,16 @@ const fn iacp(name: &'static str, command: fn(&Site) -> Result<Command>) -> Serv
 }
 
 fn build(cache: &Path, records: usize) -> Result<()> {
+    built_program()?;
+    population(cache, records).map(drop)
+}
+
+pub fn built_program() -> Result<PathBuf> {
     let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
     run(cargo()
         .args(["build", "--quiet", "--package", "iacp", "--profile", profile])
         .current_dir(env!("CARGO_MANIFEST_DIR")))?;
-    population(cache, records).map(drop)
+    program()
 }
 
 fn program() -> Result<PathBuf> {
