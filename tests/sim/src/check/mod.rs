@@ -1,0 +1,48 @@
+//! The invariants. [`History`] judges what clients are told, and the functions what nodes hold.
+
+mod history;
+mod state;
+
+pub use history::{History, Tally};
+pub use state::{converged, subnets_are_limited};
+
+/// Which invariant is broken, and how.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    pub rule: Rule,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// No client is shown, and no node stores, a record that its agent did not sign.
+    Authentic,
+    /// No acknowledged record is lost.
+    Durable,
+    /// In a roster, no confirmed answer is older than a write acknowledged before the read began.
+    Fresh,
+    /// In a roster, the two sides of a partition never both confirm one key.
+    OneSide,
+    /// Once the faults end, each key is on its holders and nowhere else, and all nodes vouch.
+    Converges,
+    /// Once the nodes have converged, every read and write succeeds.
+    Available,
+    /// Nothing spins or floods.
+    Calm,
+    /// No traffic goes to a private address, and no subnet crowds a routing table.
+    Wary,
+}
+
+pub type Verdict = Result<(), Violation>;
+
+impl Rule {
+    pub fn require(self, holds: bool, detail: impl FnOnce() -> String) -> Verdict {
+        if holds { Ok(()) } else { Err(Violation { rule: self, detail: detail() }) }
+    }
+}
+
+impl std::fmt::Display for Violation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?}: {}", self.rule, self.detail)
+    }
+}

@@ -1,0 +1,246 @@
+//! A small overlay, a spell of random faults under reads and writes, and then peace.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use clap::ValueEnum;
+use iacp_proto::DEFAULT_REPLICAS;
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+
+use super::Stage;
+use crate::check::{self, Rule, Tally, Verdict};
+use crate::world::{DiskHealth, Host, Lie, Partition, Settings, Verbosity, Weather, World};
+use crate::{millis, secs};
+
+const AGENTS: usize = 12;
+const CLIENTS: usize = 4;
+const STORM: Duration = secs(40);
+/// Datagrams a second from each node, well above what upkeep needs.
+const CALM_RATE: u64 = 40;
+
+pub struct Report {
+    pub seed: u64,
+    pub verdict: Verdict,
+    pub tally: Tally,
+    pub trace_hash: u64,
+}
+
+type Fault = fn(&mut Chaos, usize);
+
+/// Each takes a member. A run uses a random part of them, which finds more than always using all.
+const FAULTS: [Fault; 11] = [
+    |chaos, node| chaos.stage.world.crash(node),
+    |chaos, node| chaos.stage.world.leave(node),
+    Chaos::power_cut,
+    Chaos::wipe,
+    Chaos::spoil_disk,
+    Chaos::step_clock,
+    Chaos::change_weather,
+    Chaos::split,
+    Chaos::corrupt,
+    Chaos::grow,
+    Chaos::shrink,
+];
+
+struct Chaos {
+    stage: Stage,
+    clients: Vec<usize>,
+    /// Wiped and not yet caught up, each with the time before which it stays down.
+    wiped: BTreeMap<usize, Duration>,
+    /// Gone from an open overlay for good.
+    retired: BTreeSet<usize>,
+}
+
+/// Every fourth seed is an open overlay, and one in sixteen of either sort is large.
+pub fn run(seed: u64, verbosity: Verbosity) -> Report {
+    let mut world = World::new(seed, Settings::default(), verbosity);
+    let World { rng, settings, .. } = &mut world;
+    settings.repair.sync_interval = secs(rng.random_range(5..20));
+    settings.repair.stand_in_after = secs(rng.random_range(2..20));
+    let size = if rng.random_ratio(1, 16) { 13..=30 } else { 1..=12 };
+    let size = rng.random_range(size);
+    let stage = if seed % 4 == 3 { Stage::open(world, size) } else { Stage::roster(world, size) };
+    let (clients, wiped, retired) = Default::default();
+    let mut chaos = Chaos { stage, clients, wiped, retired };
+    let verdict = chaos.storm().and_then(|()| chaos.peace());
+    let Stage { world, history, .. } = chaos.stage;
+    Report { seed, verdict, tally: history.tally, trace_hash: world.trace_hash() }
+}
+
+impl Chaos {
+    fn storm(&mut self) -> Verdict {
+        let faults: Vec<_> = FAULTS.into_iter().filter(|_| self.chance(2)).collect();
+        let pace = self.stage.world.rng.random_range(3..25);
+        self.clients = (0..CLIENTS).map(|_| self.stage.add_client()).collect();
+        let end = self.stage.world.now() + STORM;
+        while self.stage.world.now() < end {
+            let (client, node) = (self.pick(&self.clients.clone()), self.pick(&self.members()));
+            let agent = self.stage.world.rng.random_range(0..AGENTS);
+            if self.chance(3) {
+                self.stage.write(client, agent);
+            } else {
+                self.stage.read(client, agent);
+            }
+            if self.chance(pace) && !faults.is_empty() {
+                self.pick(&faults)(self, node);
+            } else if self.chance(4) {
+                self.mend(node);
+                self.stage.amend(client, node);
+            } else if self.chance(30) && self.stage.world.partition.is_none() {
+                self.stage.world.remove_client(self.clients.remove(0));
+                self.clients.push(self.stage.add_client());
+            }
+            let pause = millis(self.stage.world.rng.random_range(0..400));
+            self.stage.run_for(pause)?;
+            self.wiped.retain(|&node, _| !self.stage.world.nodes[node].is_caught_up());
+        }
+        Ok(())
+    }
+
+    fn peace(&mut self) -> Verdict {
+        self.stage.partition(None);
+        self.stage.world.weather = Weather::default();
+        self.stage.run_for(self.stage.world.settings.repair.leave_timeout)?;
+        self.clients.drain(..).for_each(|client| self.stage.world.remove_client(client));
+        for node in self.members() {
+            self.stage.world.nodes[node].liar = None;
+            self.mend(node);
+        }
+        self.stage.settle()?;
+        self.stage.serve(AGENTS, Stage::read)?;
+        if self.members().len() > DEFAULT_REPLICAS.into() && self.chance(2) {
+            self.long_outage()?;
+        }
+        self.stage.serve(AGENTS, Stage::write)?;
+        let (before, span) = (self.stage.world.traffic.datagrams(), secs(10));
+        self.stage.run_for(span)?;
+        let world = &self.stage.world;
+        let rate = (world.traffic.datagrams() - before) / span.as_secs();
+        Rule::Calm.require(rate <= CALM_RATE * world.running().len() as u64, || {
+            format!("{rate} datagrams a second at rest")
+        })?;
+        check::subnets_are_limited(world)
+    }
+
+    /// Others take the member's keys, and drop them when it is back.
+    fn long_outage(&mut self) -> Verdict {
+        let node = self.pick(&self.members());
+        self.stage.world.crash(node);
+        self.stage.settle()?;
+        self.stage.serve(AGENTS, Stage::write)?;
+        self.stage.world.start(node);
+        self.stage.settle()
+    }
+
+    fn mend(&mut self, node: usize) {
+        let world = &mut self.stage.world;
+        (world.nodes[node].disk.health, world.nodes[node].skew_ms) = (DiskHealth::Sound, 0);
+        if self.wiped.get(&node).is_none_or(|until| *until <= world.now()) {
+            world.start(node);
+        }
+    }
+
+    fn power_cut(&mut self, _: usize) {
+        for node in self.members() {
+            self.stage.world.crash(node);
+            self.mend(node);
+        }
+    }
+
+    /// It stays down until the writes that it may have acknowledged have ended.
+    fn wipe(&mut self, node: usize) {
+        if self.tolerates(1, self.members().len()) {
+            let world = &mut self.stage.world;
+            world.wipe(node);
+            self.wiped.insert(node, world.now() + world.settings.client_timeout + secs(1));
+            if self.chance(2) {
+                self.stage.update_config(node);
+            }
+        }
+    }
+
+    fn spoil_disk(&mut self, node: usize) {
+        let health = self.pick(&[DiskHealth::Slow, DiskHealth::Flaky, DiskHealth::Full]);
+        self.stage.world.log(format_args!("the disk of {node} is {health:?}"));
+        self.stage.world.nodes[node].disk.health = health;
+    }
+
+    fn step_clock(&mut self, node: usize) {
+        let skew_s = self.pick(&[-86_400, -60, -2, 2, 60, 86_400]);
+        self.stage.world.log(format_args!("the clock of {node} is off by {skew_s} s"));
+        self.stage.world.nodes[node].skew_ms = skew_s * 1000;
+    }
+
+    fn change_weather(&mut self, _: usize) {
+        let weather = Weather {
+            loss: self.pick(&[0.0, 0.02, 0.1, 0.3]),
+            duplication: self.pick(&[0.0, 0.2]),
+            delay: millis(1)..millis(self.pick(&[2, 40, 200])),
+            stragglers: self.pick(&[0.0, 0.05]),
+        };
+        self.stage.world.log(format_args!("{weather:?}"));
+        self.stage.world.weather = weather;
+    }
+
+    /// Servers that do not exist yet get a side too.
+    fn split(&mut self, _: usize) {
+        let (share, is_one_way) = (self.pick(&[0.2, 0.5, 0.8]), self.chance(4));
+        let nodes = (0..self.stage.world.nodes.len() + 4).map(Host::Node);
+        let nodes = nodes.filter(|_| self.stage.world.rng.random_bool(share));
+        let island =
+            nodes.chain(self.clients.iter().step_by(2).map(|&c| Host::Client(c))).collect();
+        let partition = Some(Partition { island, is_one_way }).filter(|_| !self.chance(4));
+        self.stage.partition(partition);
+    }
+
+    fn corrupt(&mut self, node: usize) {
+        if self.tolerates(1, self.members().len()) {
+            let lie = self.pick(Lie::value_variants());
+            self.stage.corrupt(&[node], lie);
+        }
+    }
+
+    fn grow(&mut self, _: usize) {
+        self.stage.join(None);
+    }
+
+    /// A member that is delisted goes on running until it is stopped, which may be never.
+    fn shrink(&mut self, node: usize) {
+        let size = self.members().len();
+        if let Some(roster) = self.stage.current_roster() {
+            // An admin who removes members faster than the rest catch up can remove every holder.
+            let lags = |&other: &usize| {
+                let view = self.stage.world.nodes[other].view();
+                let view = view.filter(|view| view.membership.version() == roster.version());
+                other != node && view.is_none_or(|view| !view.duty.is_caught_up())
+            };
+            let laggards = self.members().into_iter().filter(lags).count();
+            if size > 1 && self.tolerates(laggards, size - 1) {
+                self.stage.delist(node);
+            }
+        } else if self.tolerates(1, size) {
+            self.retired.insert(node);
+            self.stage.world.leave(node);
+        }
+    }
+
+    /// Whether an overlay of `size` would have at most f nodes that lie or have lost their records.
+    fn tolerates(&self, more: usize, size: usize) -> bool {
+        let liars = self.stage.world.nodes.iter().filter(|node| node.liar.is_some()).count();
+        let faulty = liars + self.wiped.len() + self.retired.len() + more;
+        faulty <= (size.min(DEFAULT_REPLICAS.into()) - 1) / 3
+    }
+
+    fn members(&self) -> Vec<usize> {
+        self.stage.members().into_iter().filter(|node| !self.retired.contains(node)).collect()
+    }
+
+    fn chance(&mut self, one_in: u32) -> bool {
+        self.stage.world.rng.random_ratio(1, one_in)
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        *choices.choose(&mut self.stage.world.rng).expect("there is a choice")
+    }
+}

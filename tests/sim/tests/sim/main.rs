@@ -1,0 +1,12 @@
+//! Simulated overlays.
+
+mod open;
+mod random;
+mod rosters;
+
+use iacp_sim::world::{Settings, Verbosity, World};
+
+/// Its events are shown if the test fails.
+fn world() -> World {
+    World::new(1, Settings::default(), Verbosity::Events)
+}
