@@ -322,8 +322,8 @@ impl Control {
         while let Some(event) = self.calls.poll() {
             match event {
                 Event::Answer(errand, answer) => self.on_answer(now, errand, answer),
-                Event::LookupDone(Errand::Neighbour(errand), _) => {
-                    self.neighbours.on_lookup_done(&errand, &mut self.calls)
+                Event::LookupDone(Errand::Neighbour(errand), lookup) => {
+                    self.neighbours.on_lookup_done(&errand, &lookup, &mut self.calls)
                 }
                 Event::LookupDone(Errand::Operation(step), lookup) => {
                     self.operations.on_lookup(now, step, lookup, &mut self.calls)

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use iacp_proto::call::{Answer, OwnedRequest, Peer};
-use iacp_proto::routing::{ContactIndex, Insertion, RoutingConfig, RoutingTable};
+use iacp_proto::routing::{ContactIndex, Insertion, Lookup, RoutingConfig, RoutingTable};
 use iacp_proto::wire::{Contact, Reply, Request};
 use iacp_proto::{Eid, Key, Now};
 use rand::RngExt;
@@ -273,10 +273,13 @@ impl Neighbours {
     }
 
     /// Once the node knows its own neighbourhood, it makes itself known in every other part.
-    pub fn on_lookup_done(&mut self, errand: &Errand, calls: &mut Calls) {
+    pub fn on_lookup_done(&mut self, errand: &Errand, lookup: &Lookup, calls: &mut Calls) {
         if matches!(errand, Errand::OwnLookup) {
             self.has_looked_round = self.table.depth() > 0;
-            (0..self.table.depth()).for_each(|depth| self.explore(depth, calls));
+            // The lookup has met every node in the buckets deeper than its farthest result.
+            let farthest = lookup.closest().nth(self.config.k - 1);
+            let unmet = farthest.map_or(0, |far| far.eid.key().shared_prefix(&lookup.target()) + 1);
+            (0..unmet.min(self.table.depth())).for_each(|depth| self.explore(depth, calls));
         }
     }
 
