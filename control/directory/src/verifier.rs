@@ -9,7 +9,7 @@ use iacp_planes::{
 use iacp_proto::record::{Policy, Record};
 use iacp_proto::ticket::Responder;
 use iacp_proto::wire::{Reason, Refusal, Reply};
-use iacp_proto::{Eid, Identity, Key, Network, Now};
+use iacp_proto::{DEFAULT_REPLICAS, Eid, Identity, Key, Network, Now};
 
 /// A signature costs less the larger its batch. This many take about as long as one disk commit.
 const RECORD_BATCH: usize = 1024;
@@ -134,8 +134,18 @@ impl Verifier {
     }
 
     fn key_held_here(&self, record: &Record) -> Result<Key, Reason> {
-        let key = record.eid().key();
-        self.tables.view().takes_writes(&self.eid, &key).then_some(key).ok_or(Reason::NotReplica)
+        let (key, view) = (record.eid().key(), self.tables.view());
+        if !view.takes_writes(&self.eid, &key) {
+            return Err(Reason::NotReplica);
+        }
+        // Or newcomers could make a quorum of their own, which no read of the old replicas meets.
+        let may_acknowledge = if view.membership.is_open() {
+            view.duty.earlier.is_some()
+                || view.duty.placement.replica_count() == DEFAULT_REPLICAS.into()
+        } else {
+            view.duty.vouches(&self.eid, &key)
+        };
+        may_acknowledge.then_some(key).ok_or(Reason::Unavailable)
     }
 
     fn authenticate(&self, batch: Vec<Verified>) {
