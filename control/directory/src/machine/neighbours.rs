@@ -294,7 +294,8 @@ impl Neighbours {
         let others = roster.as_ref().map_or(usize::MAX, |roster| roster.members().len() - 1);
         let is_short = self.table.entries().count() < self.config.k.min(others);
         if self.table.depth() > 0 && (is_short || self.join_retry <= FIRST_JOIN_RETRY * 16) {
-            calls.lookup(self.own.eid.key(), super::Errand::Neighbour(Errand::OwnLookup));
+            let look_up = if roster.is_some() { Calls::lookup } else { Calls::wary_lookup };
+            look_up(calls, self.own.eid.key(), super::Errand::Neighbour(Errand::OwnLookup));
         }
         let tries = if is_short { self.config.k } else { 1 };
         for &seed in self.seeds.sample(&mut self.rng, tries) {

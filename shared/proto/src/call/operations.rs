@@ -74,6 +74,11 @@ struct Operation {
 }
 
 impl Operation {
+    /// For an open overlay: the nodes that let it down may have been impostors.
+    fn is_wary(&self) -> bool {
+        self.attempt > 0
+    }
+
     fn request(&self) -> OwnedRequest {
         match &self.task {
             Task::Resolve(_) | Task::FindNodes(_) => Request::FindValue(Kind::Locator, self.key),
@@ -258,7 +263,7 @@ impl Operations {
         if matches!(operation.task, Task::FindNodes(_)) {
             return self.complete(id, Completion::Found(lookup));
         }
-        let region = Region::of(&lookup);
+        let region = Region::of(&lookup, operation.is_wary());
         self.ask_region(now, id, region.replicas_of(&lookup.target()), region.replicas, overlay);
         self.regions.add(now.uptime, region);
     }
@@ -312,13 +317,15 @@ impl Operations {
             let (replicas, needed) =
                 (roster.placement().replicas(&key).copied().collect(), roster.needed());
             self.ask_all(now, id, replicas, needed, overlay);
-        } else if let Some(region) = self.regions.find(now.uptime, &key).filter(|_| needs_replicas)
+        } else if let Some(region) =
+            self.regions.find(now.uptime, &key, operation.is_wary()).filter(|_| needs_replicas)
         {
             let (found, replicas) = (region.replicas_of(&key), region.replicas);
             self.ask_region(now, id, found, replicas, overlay);
         } else {
             self.lookups += 1;
-            overlay.lookup(key, Step(Purpose::Lookup(id)).into());
+            let look_up = if operation.is_wary() { Overlay::wary_lookup } else { Overlay::lookup };
+            look_up(overlay, key, Step(Purpose::Lookup(id)).into());
         }
     }
 

@@ -58,6 +58,8 @@ enum Errand<T> {
 #[derive(Debug)]
 enum Goal<T> {
     Report(T),
+    /// The same, but a node counts only if it proves its key.
+    Prove(T),
     Find(Eid),
 }
 
@@ -220,6 +222,12 @@ impl<T> Overlay<T> {
         self.start_lookup(target, Goal::Report(tag));
     }
 
+    /// Anyone can answer a plain lookup in the name of an invented node. This one is ticketed, and
+    /// asks k nodes at a time, so that impostors are soon found out.
+    pub fn wary_lookup(&mut self, target: Key, tag: T) {
+        self.start_lookup(target, Goal::Prove(tag));
+    }
+
     pub fn poll(&mut self) -> Option<Event<T>> {
         self.events.pop_front()
     }
@@ -306,8 +314,11 @@ impl<T> Overlay<T> {
         let reached = self.members.iter().filter(|(_, at)| !at.is_missing);
         let reached = reached
             .filter_map(|(&eid, at)| Some(Contact { eid, address: at.address?, generation: 0 }));
-        let seeds = self.seeds.closest(target, self.config.k).chain(reached);
-        let mut lookup = Lookup::new(target, &self.config, seeds);
+        let RoutingConfig { k, alpha, .. } = self.config;
+        // A client's closest seeds may all be impostors from an earlier lookup.
+        let (alpha, count) = if goal.is_wary() { (k, self.seeds.len()) } else { (alpha, k) };
+        let seeds = self.seeds.closest(target, count).chain(reached);
+        let mut lookup = Lookup::new(target, &RoutingConfig { alpha, ..self.config }, seeds);
         if self.membership.is_open()
             && let Some(any) = self.seeds.closest(target, self.config.k).choose(&mut self.rng)
         {
@@ -318,23 +329,20 @@ impl<T> Overlay<T> {
     }
 
     fn advance_lookups(&mut self, now: Now) {
-        for (&id, (lookup, _)) in &mut self.lookups {
+        for (&id, (lookup, goal)) in &mut self.lookups {
+            // A handshake takes round trips of its own.
+            let timeout = self.config.ping_timeout * if goal.is_wary() { 2 } else { 1 };
             while let Some(contact) = lookup.next_query(now.uptime) {
-                let (peer, request) =
-                    (Peer::open(contact.address), Request::FindNode(lookup.target()));
-                self.caller.call(
-                    now,
-                    peer,
-                    request,
-                    self.config.ping_timeout,
-                    Errand::Query(id, contact),
-                );
+                let eid = goal.is_wary().then_some(contact.eid);
+                let peer = Peer { address: contact.address, eid };
+                let request = Request::FindNode(lookup.target());
+                self.caller.call(now, peer, request, timeout, Errand::Query(id, contact));
             }
         }
         for (_, (lookup, goal)) in
             self.lookups.extract_if(.., |_, (lookup, _)| lookup.is_finished())
         {
-            if let Goal::Report(tag) = goal {
+            if let Goal::Report(tag) | Goal::Prove(tag) = goal {
                 self.events.push_back(Event::LookupDone(tag, lookup));
             }
         }
@@ -396,6 +404,10 @@ impl<T> Overlay<T> {
 }
 
 impl<T> Goal<T> {
+    fn is_wary(&self) -> bool {
+        matches!(self, Self::Prove(_))
+    }
+
     fn is_finding(&self, member: Eid) -> bool {
         matches!(self, Self::Find(eid) if *eid == member)
     }

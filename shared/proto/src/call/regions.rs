@@ -18,12 +18,14 @@ pub(super) struct Region {
     /// No node that shares this many leading bits with the target is missing from `nodes`.
     complete_from: usize,
     nodes: Vec<(Key, Contact)>,
+    /// Each of them has proved its key.
+    is_proven: bool,
     /// n. Nodes that were named and were silent count, so that an outage does not shrink it.
     pub replicas: usize,
 }
 
 impl Region {
-    pub fn of(lookup: &Lookup) -> Self {
+    pub fn of(lookup: &Lookup, is_proven: bool) -> Self {
         let nodes: Vec<_> = lookup.closest().map(|contact| (contact.eid.key(), contact)).collect();
         let complete_from = match nodes.last() {
             Some(_) if lookup.has_met_everyone() => 0,
@@ -34,6 +36,7 @@ impl Region {
             target: lookup.target(),
             complete_from,
             nodes,
+            is_proven,
             replicas: lookup.nodes_named().clamp(1, REPLICAS),
         }
     }
@@ -67,9 +70,10 @@ impl Region {
 pub(super) struct Regions(VecDeque<(Duration, Region)>);
 
 impl Regions {
-    pub fn find(&mut self, now: Duration, key: &Key) -> Option<&Region> {
+    pub fn find(&mut self, now: Duration, key: &Key, needs_proof: bool) -> Option<&Region> {
         while self.0.pop_front_if(|(learned, _)| *learned + LIFETIME < now).is_some() {}
-        self.0.iter().rev().map(|(_, region)| region).find(|region| region.covers(key))
+        let mut regions = self.0.iter().rev().map(|(_, region)| region);
+        regions.find(|region| (region.is_proven || !needs_proof) && region.covers(key))
     }
 
     pub fn add(&mut self, now: Duration, region: Region) {
