@@ -266,7 +266,8 @@ impl Control {
             is_durable && commit.notes.contains_key(&Note::Roster(roster.version()))
         };
         let roster = self.arriving_roster.take_if(is_saved);
-        if !is_durable {
+        // Not after any failure: a note that is retried every second would put them off for ever.
+        if !is_durable && self.records.is_forgetting() {
             self.strays.put_off(now);
         }
         self.records.end_commit(now, commit, is_durable, &mut self.digests);
