@@ -114,20 +114,35 @@ fn a_read_repairs_stale_and_empty_replicas(backend: Backend) {
     overlay.set("repair.sync_interval", "1h");
     overlay.set("records.work_bits", 0);
     overlay.start_all();
-    let (agent, now) = (identity("agent"), iacp_proto::Now::read());
-    let [old, new] = [(1, HERE), (2, THERE)].map(|(generation, place)| {
-        Record::sign(&Default::default(), &agent, generation, now.after(HOUR).unix_ms, &at(place))
-            .unwrap()
-    });
-    for (node, record) in (0..5).map(|node| (node, &new)).chain([(6, &old)]) {
-        overlay.ask(node, Request::Store(Kind::Locator, record.shared())).unwrap();
-    }
-    assert_eq!(overlay.held_by(5, agent.eid()), []);
-    assert_eq!(overlay.held_by(6, agent.eid()), [old]);
+    // Five replicas get generation 2, node 6 gets generation 1, and node 5 gets nothing.
+    let spread = |name: String| {
+        let (agent, expires_ms) = (identity(&name), iacp_proto::Now::read().after(HOUR).unix_ms);
+        let [old, new] = [(1, HERE), (2, THERE)].map(|(generation, place)| {
+            Record::sign(&Default::default(), &agent, generation, expires_ms, &at(place)).unwrap()
+        });
+        for (node, record) in [(6, &old)].into_iter().chain((0..5).map(|node| (node, &new))) {
+            overlay.ask(node, Request::Store(Kind::Locator, record.shared())).unwrap();
+        }
+        [old, new]
+    };
+    let held = |record: &Record| [5, 6].map(|node| overlay.held_by(node, record.eid()));
+    let is_behind = |old: &Record| held(old) == [vec![], vec![old.clone()]];
 
-    wait_until("both replicas to be repaired", || {
-        assert_eq!(overlay.resolve(6, agent.eid()).ok()["locator"], THERE);
-        [5, 6].iter().all(|&node| overlay.held_by(node, agent.eid()) == [new.clone()])
+    // Whatever `sync_interval` is, a node pulls from each peer once it first reaches it, which may be
+    // seconds after the start. A record that nobody reads shows whether such a pull has interfered.
+    let mut round = 0;
+    wait_until("a repair that only the read can have made", || {
+        round += 1;
+        let [unread, _] = spread(format!("unread-{round}"));
+        let [old, new] = spread(format!("agent-{round}"));
+        if !is_behind(&old) {
+            return false;
+        }
+        wait_until("both replicas to be repaired", || {
+            assert_eq!(overlay.resolve(6, new.eid()).ok()["locator"], THERE);
+            held(&new) == [[new.clone()], [new.clone()]]
+        });
+        is_behind(&unread)
     });
 }
 
