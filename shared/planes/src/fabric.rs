@@ -68,19 +68,21 @@ impl Fabric {
     }
 
     /// With no lane longer than `most`, so that thousands of simulated nodes fit in memory.
+    /// Those with room for a datagram in each slot get an eighth of that.
     pub fn with_lanes_of(most: usize, workers: usize, verifiers: usize) -> Self {
         assert!((1..=Self::MAX_WORKERS).contains(&workers) && verifiers > 0);
+        let bulky = most.div_ceil(8);
         let worker = |_| WorkerLanes {
             handshakes: Lane::new(most.min(512)),
             contact_handshakes: Lane::new(most.min(256)),
-            stores: Lane::new(most.min(2048)),
-            upkeep: Lane::new(most.min(1024)),
+            stores: Lane::new(bulky.min(2048)),
+            upkeep: Lane::new(bulky.min(1024)),
             repairs: Lane::new(most.min(1024)),
             peer_requests: Lane::new(most.min(256)),
             amendments: Lane::new(most.min(8)),
             replies: Lane::new(most.min(8192)),
             requests: Lane::new(most.min(4096)),
-            handed_over: Lane::new(most.min(1024)),
+            handed_over: Lane::new(bulky.min(1024)),
             bell: Doorbell::default(),
             counters: Counters::default(),
         };

@@ -12,6 +12,8 @@ use iacp_sim::world::{Lie, Settings, Verbosity, Volume};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+const LOOKUPS: usize = 1000;
+
 /// Runs iacp's state machines under a virtual clock, network and disk.
 #[derive(Parser)]
 enum Command {
@@ -28,7 +30,8 @@ enum Command {
         #[arg(long, default_value = "events")]
         trace: Verbosity,
     },
-    /// Replace nodes of an open overlay; count lost records and confirmed resolves.
+    /// Replace nodes of an open overlay; count lost records and confirmed resolves, and measure
+    /// lookups before and after.
     Churn {
         #[command(flatten)]
         overlay: Overlay,
@@ -53,7 +56,7 @@ enum Command {
     Hops {
         #[command(flatten)]
         overlay: Overlay,
-        #[arg(long, default_value_t = 1000)]
+        #[arg(long, default_value_t = LOOKUPS)]
         lookups: usize,
     },
     /// Let a share of the nodes lie; count correct lookups and resolves.
@@ -77,6 +80,9 @@ struct Overlay {
     nodes: usize,
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// The least time between the first nodes' joins. Slow growth needs less memory for tickets.
+    #[arg(long, default_value = "0s", value_parser = humantime::parse_duration)]
+    join_gap: Duration,
     #[arg(long, value_parser = humantime::parse_duration)]
     heartbeat_interval: Option<Duration>,
     #[arg(long, value_parser = humantime::parse_duration)]
@@ -96,7 +102,7 @@ impl Overlay {
             *timer = given.unwrap_or(*timer);
         }
         let began = Instant::now();
-        let stage = experiment::overlay(self.seed, settings, self.nodes);
+        let stage = experiment::overlay(self.seed, settings, self.nodes, self.join_gap);
         let datagrams = stage.world.traffic.datagrams();
         eprintln!("{} nodes joined: {datagrams} datagrams, {:.1?}", self.nodes, began.elapsed());
         stage
@@ -131,11 +137,17 @@ fn run(command: Command) -> Result<ExitCode, Violation> {
         }
         Command::Churn { overlay, span, hourly, agents, operations } => {
             let mut stage = overlay.build();
-            let ChurnResult { replaced, lost, tally } =
-                Churn { hourly, span, agents, operations }.run(&mut stage)?;
-            let datagrams = stage.world.traffic.datagrams();
-            println!("{replaced} nodes replaced, {lost} records lost, {datagrams} datagrams");
-            println!("{}", describe(tally));
+            look_up(&mut stage, LOOKUPS);
+            let show = |when: &str, ChurnResult { replaced, lost, tally }| {
+                println!(
+                    "{when}: {replaced} nodes replaced, {lost} records lost, {}",
+                    describe(tally)
+                );
+            };
+            let progress = |hours, so_far| show(&format!("after {hours} h"), so_far);
+            show("in all", Churn { hourly, span, agents, operations }.run(&mut stage, progress)?);
+            println!("{} datagrams", stage.world.traffic.datagrams());
+            look_up(&mut stage, LOOKUPS);
         }
         Command::Hops { overlay, lookups } => look_up(&mut overlay.build(), lookups),
         Command::Liars { overlay, share, lies, agents } => {

@@ -162,7 +162,10 @@ impl Neighbours {
         if self.next_join <= now.uptime {
             self.next_join =
                 now.uptime + self.join_retry.mul_f64(self.rng.random_range(0.75..1.25));
-            self.join_retry = (self.join_retry * 2).min(LAST_JOIN_RETRY);
+            // With a full table this is only upkeep, and slows down with the rest of it.
+            let is_full = self.table.entries().count() >= self.config.k;
+            let upkeep = if is_full { self.config.refresh_interval / 10 } else { Duration::ZERO };
+            self.join_retry = (self.join_retry * 2).min(LAST_JOIN_RETRY.max(upkeep));
             self.join(now, calls);
         }
         if self.next_refresh <= now.uptime {

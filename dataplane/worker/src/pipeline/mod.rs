@@ -76,12 +76,14 @@ pub struct Pipeline {
 
 impl Pipeline {
     pub fn new(index: u8, node: NodeFacts, config: &DataplaneConfig, mut rng: StdRng) -> Self {
+        // Long requests are STOREs, so more slots than their lane has would be of no use.
+        let stores = node.fabric.workers[usize::from(index)].stores.capacity();
         Self {
             network: node.network.tag(),
             guard: Guard::new(&node, &mut rng),
             service: Service::new(index, node, config),
             tickets: TicketTable::new(index, config.tickets, rng),
-            parts: Reassembler::preallocated(REASSEMBLY_SLOTS),
+            parts: Reassembler::preallocated(REASSEMBLY_SLOTS.min(stores)),
             reads: VecDeque::with_capacity(READ_DELAY + 1),
             body: Vec::with_capacity(MAX_MESSAGE_BYTES),
             next_sweep: Duration::ZERO,

@@ -27,13 +27,18 @@ pub struct Churn {
 #[derive(Clone, Copy, Debug)]
 pub struct ChurnResult {
     pub replaced: u64,
-    /// Agents whose last acknowledged record no running node holds at the end.
+    /// Agents whose last acknowledged record no running node holds.
     pub lost: usize,
     pub tally: Tally,
 }
 
 impl Churn {
-    pub fn run(self, stage: &mut Stage) -> Result<ChurnResult, Violation> {
+    /// Tells `progress` the result so far after each whole hour.
+    pub fn run(
+        self,
+        stage: &mut Stage,
+        mut progress: impl FnMut(u64, ChurnResult),
+    ) -> Result<ChurnResult, Violation> {
         stage.serve(self.agents, Stage::write)?;
         let pause = self.span.div_f64(self.operations as f64);
         let hours = self.span.as_secs_f64() / 3600.0;
@@ -58,13 +63,24 @@ impl Churn {
             let make = if stage.world.rng.random_ratio(1, 10) { Stage::write } else { Stage::read };
             make(stage, clients[0], agent);
             stage.run_for(pause)?;
+            let [before, after] = [operation, operation + 1]
+                .map(|done| self.span.as_secs() * done / self.operations / 3600);
+            if before < after {
+                progress(after, ChurnResult::of(stage, replaced));
+            }
         }
         stage.run_for(secs(10))?;
+        Ok(ChurnResult::of(stage, replaced))
+    }
+}
+
+impl ChurnResult {
+    fn of(stage: &Stage, replaced: u64) -> Self {
         let lost = stage.history.agents().filter(|(eid, acknowledged)| {
             let key = eid.key();
             let mut held = stage.world.nodes.iter().filter_map(|node| node.held(&key));
             !held.any(|versions| versions.generation() >= *acknowledged)
         });
-        Ok(ChurnResult { replaced, lost: lost.count(), tally: stage.history.tally })
+        Self { replaced, lost: lost.count(), tally: stage.history.tally }
     }
 }

@@ -5,6 +5,8 @@ mod hops;
 mod liars;
 mod repair;
 
+use std::time::Duration;
+
 pub use self::churn::{Churn, ChurnResult};
 pub use self::hops::{Lookups, look_up};
 pub use self::liars::{Deceit, deceive};
@@ -14,8 +16,8 @@ use crate::secs;
 use crate::world::{Settings, Verbosity, World};
 
 /// An open overlay that has had half a minute to settle.
-pub fn overlay(seed: u64, settings: Settings, nodes: usize) -> Stage {
-    let mut stage = Stage::open(World::new(seed, settings, Verbosity::Quiet), nodes);
+pub fn overlay(seed: u64, settings: Settings, nodes: usize, gap: Duration) -> Stage {
+    let mut stage = Stage::open_slowly(World::new(seed, settings, Verbosity::Quiet), nodes, gap);
     stage.world.run_for(secs(30));
     stage
 }

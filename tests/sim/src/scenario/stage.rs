@@ -41,11 +41,16 @@ impl Stage {
 
     /// Grows from one node, doubling every two seconds.
     pub fn open(world: World, size: usize) -> Self {
+        Self::open_slowly(world, size, Duration::ZERO)
+    }
+
+    /// The same with at least `gap` between joins.
+    pub fn open_slowly(world: World, size: usize, gap: Duration) -> Self {
         let (history, agents) = (History::new(false), Vec::new());
         let mut stage = Self { world, history, admin: None, agents };
         for count in 1..=size {
             stage.join(None);
-            stage.world.run_for(secs(2) / count as u32);
+            stage.world.run_for(gap.max(secs(2) / count as u32));
         }
         stage
     }

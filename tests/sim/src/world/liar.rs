@@ -112,7 +112,7 @@ impl Liar {
             }
             (Request::Store(_, bytes) | Request::Copy(_, bytes), lie) => {
                 let record = Record::parse(bytes).ok()?;
-                let items = || Items::encode([(Kind::Locator, bytes)].into_iter());
+                let items = || Items::encode([(Kind::Locator, bytes)]);
                 self.first_seen.entry(record.eid().key()).or_insert_with(items);
                 let (verdict, generation) = (Verdict::Stored, record.generation());
                 let ack = StoreAck { roster_version, verdict, generation };
@@ -147,5 +147,5 @@ fn forge(items: &[u8]) -> Option<Vec<u8>> {
     let (mut bytes, generation) = (record.as_bytes().to_vec(), record.generation());
     let at = bytes.windows(8).position(|field| field == generation.to_be_bytes())?;
     bytes[at..][..8].copy_from_slice(&(generation + 1).to_be_bytes());
-    Some(Items::encode([(Kind::Locator, &bytes[..])].into_iter()))
+    Some(Items::encode([(Kind::Locator, &bytes[..])]))
 }

@@ -73,7 +73,7 @@ fn a_join_looks_at_its_neighbourhood_a_few_times_and_no_more() -> Verdict {
 fn records_outlive_every_node_that_first_held_them() -> Verdict {
     let mut stage = settled(16);
     let churn = Churn { hourly: 24.0, span: secs(900), agents: 50, operations: 500 };
-    let result = churn.run(&mut stage)?;
+    let result = churn.run(&mut stage, |_, _| ())?;
     assert!(stage.world.running().iter().all(|&node| node >= 16));
     assert_eq!((result.lost, result.tally.stale), (0, 0));
     assert!(result.tally.confirmed * 100 >= result.tally.reads * 98, "{result:?}");
