@@ -7,9 +7,10 @@ mod cores;
 mod node;
 mod output;
 
+use std::ffi::OsStr;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::output::{Exit, Failure, Output};
@@ -25,8 +26,20 @@ struct Cli {
     command: Command,
 }
 
+fn parse() -> Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&without_empty_variables(Cli::command()).try_get_matches()?)
+}
+
+/// An empty variable counts as unset, since that is how service files and containers unset one.
+fn without_empty_variables(command: clap::Command) -> clap::Command {
+    let is_empty = |name: &OsStr| std::env::var_os(name).is_some_and(|value| value.is_empty());
+    command
+        .mut_args(|arg| if arg.get_env().is_some_and(is_empty) { arg.env(None) } else { arg })
+        .mut_subcommands(without_empty_variables)
+}
+
 fn main() -> ExitCode {
-    let (output, result) = match Cli::try_parse() {
+    let (output, result) = match parse() {
         Ok(cli) => (Output::new(cli.json), cli.command.run(Output::new(cli.json))),
         Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
             let text = error.to_string();
@@ -35,5 +48,5 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
-    result.map_or_else(|failure| output.fail(failure), |()| ExitCode::SUCCESS)
+    output.finish(result)
 }

@@ -1,14 +1,17 @@
 //! Results for people or for scripts, and the exit codes.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 pub const EXIT_CODES: &str = "Exit codes: 0 done, 1 refused or failed, 2 bad arguments or config, \
     3 confirmed absent, 4 not to be trusted, 5 unavailable";
+
+static HAS_LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -82,11 +85,27 @@ impl Output {
         } else {
             text.to_string()
         };
-        // A reader that has gone, as `head` does, is no failure of ours.
-        _ = writeln!(std::io::stdout(), "{}", line.trim_end());
+        // A reader that has gone, as `head` does, is no failure of ours. The work goes on after any
+        // error, so that a full disk under a log does not stop a node or a keeper.
+        if let Err(error) = writeln!(std::io::stdout(), "{}", line.trim_end())
+            && error.kind() != ErrorKind::BrokenPipe
+            && !HAS_LOST_OUTPUT.swap(true, Ordering::Relaxed)
+        {
+            _ = writeln!(std::io::stderr(), "iacp: cannot write to stdout: {error}");
+        }
     }
 
-    pub fn fail(self, Failure { exit, cause, fields, is_summary }: Failure) -> ExitCode {
+    /// Shows a failure. A result that could not be written fails the command, whatever it was.
+    pub fn finish(self, result: Result<(), Failure>) -> ExitCode {
+        let code = result.map_or_else(|failure| self.fail(failure), |()| ExitCode::SUCCESS);
+        if HAS_LOST_OUTPUT.load(Ordering::Relaxed) {
+            ExitCode::from(Exit::Failed as u8)
+        } else {
+            code
+        }
+    }
+
+    fn fail(self, Failure { exit, cause, fields, is_summary }: Failure) -> ExitCode {
         if self.is_json && !is_summary {
             let mut object = if let Value::Object(fields) = fields { fields } else { Map::new() };
             object.insert("error".into(), cause.into());

@@ -34,8 +34,12 @@ impl Connection {
 
 /// A length of time from one millisecond to a week.
 pub fn span(text: &str) -> Result<Duration, String> {
+    span_within(text, Duration::from_secs(7 * 24 * 3600))
+}
+
+pub fn span_within(text: &str, longest: Duration) -> Result<Duration, String> {
     let span = humantime::parse_duration(text)
         .map_err(|error| format!("{error}; write 500ms, 30s or 48h"))?;
-    let range = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
-    range.contains(&span).then_some(span).ok_or_else(|| "it must be from 1ms to 7 days".to_owned())
+    let (range, hours) = (Duration::from_millis(1)..=longest, longest.as_secs() / 3600);
+    range.contains(&span).then_some(span).ok_or_else(|| format!("it must be from 1ms to {hours}h"))
 }

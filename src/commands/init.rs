@@ -191,7 +191,11 @@ fn next_steps(path: &Path, config: &Config, member: &str) -> String {
             roster.display()
         ),
         None if config.bootstrap.is_empty() => {
-            format!("Next, start the first node of a new open overlay:\n  {run}\n")
+            format!(
+                "Next, start the first node of a new open overlay:\n  {run}\n\
+                 Once there are others, add some of them to `bootstrap` in its config. Without that,\n\
+                 a restart that finds none of its saved peers begins a second overlay.\n"
+            )
         }
         None => format!("Next, join the overlay:\n  {run}\n"),
     };

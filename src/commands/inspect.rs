@@ -62,14 +62,7 @@ fn summary(status: &Status) -> String {
         ],
         row!["backend", format!("{} ({})", status.backend, status.backend_reason)],
         row!["admission", status.admission()],
-        row![
-            "state",
-            if status.catching_up {
-                "catching up: reads of some keys are \"unavailable\" here"
-            } else {
-                "caught up"
-            }
-        ],
+        row!["state", status.state()],
         row!["peers", status.peers],
         row!["records", status.records],
         row![

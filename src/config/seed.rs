@@ -21,6 +21,11 @@ impl FromStr for Seed {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        if let Some((_, address)) = text.split_once('@') {
+            return Err(format!(
+                "a seed takes no EID@, since any admitted node there will do; write {address:?}"
+            ));
+        }
         if text.contains(':') {
             return text.parse().map(Self::Node).map_err(|error| error.to_string());
         }
@@ -71,5 +76,11 @@ mod tests {
         for wrong in ["", ".", "192.0.2.1", "::1", "a..b", "a b", "a:", &long_label, &long_name] {
             assert!(wrong.parse::<Seed>().is_err(), "{wrong:?}");
         }
+    }
+
+    #[test]
+    fn an_eid_is_refused_since_nothing_would_check_it() {
+        let pinned = format!("{}@192.0.2.1:4700", "1".repeat(64));
+        assert!(pinned.parse::<Seed>().is_err_and(|cause| cause.contains("no EID@")));
     }
 }

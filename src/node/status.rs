@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use iacp_dataplane::{BackendChoice, BackendKind, Listener, ListenerReport, NodeFacts};
 use iacp_planes::{Counters, LaneReport};
 use iacp_proto::wire::Contact;
-use iacp_proto::{Eid, Now};
+use iacp_proto::{Eid, Membership, Now};
 use serde::{Deserialize, Serialize};
 
 use super::crew::Roll;
@@ -30,6 +30,10 @@ pub struct Status {
     pub catching_up: bool,
     /// `None` in an open overlay.
     pub roster: Option<RosterStatus>,
+    /// What a node's key must be worth. `None` under a roster.
+    pub key_bits: Option<u8>,
+    /// Its own roster no longer lists it.
+    pub removed: bool,
     pub threads: Vec<ThreadStatus>,
     /// Outcomes, summed over the workers.
     pub packets: BTreeMap<String, u64>,
@@ -49,7 +53,22 @@ pub struct RosterStatus {
 
 impl Status {
     pub fn admission(&self) -> String {
-        self.roster.as_ref().map_or("open to any key with enough work".to_owned(), |RosterStatus { admin, version, members, replicas, needed }| format!("roster version {version} by {admin}: {members} members, {replicas} replicas, {needed} needed"))
+        let Some(RosterStatus { admin, version, members, replicas, needed }) = &self.roster else {
+            return format!("open to any key worth {} bits", self.key_bits.unwrap_or_default());
+        };
+        format!(
+            "roster version {version} by {admin}: {members} members, {replicas} replicas, {needed} needed"
+        )
+    }
+
+    pub fn state(&self) -> &'static str {
+        if self.removed {
+            "removed: the roster no longer lists this node"
+        } else if self.catching_up {
+            "catching up: reads of some keys are \"unavailable\" here"
+        } else {
+            "caught up"
+        }
     }
 }
 
@@ -114,6 +133,11 @@ impl Observatory {
                 replicas: roster.replica_count(),
                 needed: roster.needed(),
             }),
+            key_bits: match view.membership {
+                Membership::Open { key_bits } => Some(key_bits),
+                Membership::Roster(_) => None,
+            },
+            removed: !view.membership.admits(eid),
             threads: threads.collect(),
             packets: sum(counters().flat_map(Counters::outcomes)),
             incidents: sum(counters().flat_map(Counters::incidents)),

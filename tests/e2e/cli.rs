@@ -1,5 +1,8 @@
 //! What holds for every command: `--json`, exit codes, streams and the environment.
 
+use std::fs::File;
+use std::process::Stdio;
+
 use crate::harness::*;
 
 #[test]
@@ -17,6 +20,8 @@ fn every_failure_has_its_exit_code_and_names_its_cause_in_both_forms() {
         (format!("resolve {agent} --via no-port"), exit::USAGE, "HOST:PORT"),
         (publish.clone(), exit::USAGE, "--locator"),
         (format!("{publish} --locator {HERE} --ttl 49h"), exit::USAGE, "48h"),
+        (format!("{publish} --locator {HERE} --ttl 8d"), exit::USAGE, "1ms to 48h"),
+        (format!("{publish} --locator {HERE} --ttl 0s"), exit::USAGE, "1ms to 48h"),
         (format!("{publish} --endpoint not-a-uri"), exit::USAGE, "not-a-uri"),
         (format!("publish {via} --record agent.key"), exit::USAGE, "IACP RECORD"),
         (format!("unpublish {via} --key missing.key"), exit::USAGE, "missing.key"),
@@ -58,6 +63,25 @@ fn the_environment_stands_in_for_the_connection_flags() {
         overlay.site.spawn_client(&command, &[("IACP_VIA", &via), variable]).wait()
     };
     resolve(("IACP_NETWORK", "default")).fails(exit::ABSENT, &["not found"]);
+    for name in ["IACP_NETWORK", "IACP_TRUST"] {
+        resolve((name, "")).fails(exit::ABSENT, &["not found"]);
+    }
     resolve(("IACP_NETWORK", "staging")).fails(exit::FAILED, &["another network", &via]);
     resolve(("IACP_TRUST", &stranger)).fails(exit::FAILED, &["trusted admin", &via]);
+}
+
+#[test]
+fn a_result_that_cannot_be_written_is_a_failure_unless_its_reader_has_gone() {
+    let site = Site::new(Backend::Auto);
+    site.key("agent");
+    let show = |stdout: Stdio| {
+        let ended = site.command("", "key show agent.key").stdout(stdout).output().unwrap();
+        (ended.status.code(), String::from_utf8(ended.stderr).unwrap())
+    };
+    let (code, stderr) = show(File::options().write(true).open("/dev/full").unwrap().into());
+    assert_eq!(code, Some(exit::FAILED));
+    assert_mentions(&stderr, &["stdout", "No space"]);
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    assert_eq!(show(writer.into()), (Some(0), String::new()));
 }

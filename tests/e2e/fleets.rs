@@ -1,6 +1,8 @@
 //! `publish --manifest`.
 
 use std::fs;
+use std::io::Write;
+use std::process::Stdio;
 
 use iacp_client::Manifest;
 use nix::sys::signal::Signal;
@@ -45,6 +47,23 @@ fn each_line_gets_its_own_result_and_a_bad_one_stops_nothing() {
     }
     assert_eq!(overlay.resolve(1, first).ok()["locator"], HERE);
     assert_eq!(overlay.resolve(1, last).ok()["endpoints"], json!(["https://a.example"]));
+}
+
+#[test]
+fn the_keys_of_a_manifest_on_stdin_start_at_the_working_directory() {
+    let overlay = Overlay::running(Backend::Auto, 1);
+    let (site, line) = (&overlay.site, json!({ "key": "agent.key", "locator": HERE }).to_string());
+    site.key("agent");
+    site.write("fleet.jsonl", &line);
+    let (pipe, mut writer) = std::io::pipe().unwrap();
+    writer.write_all(line.as_bytes()).unwrap();
+    drop(writer);
+    let via = overlay.nodes[0].address;
+    let publish = format!("publish --manifest /dev/stdin --via {via} --timeout 30s");
+    for stdin in [Stdio::from(pipe), fs::File::open(site.path("fleet.jsonl")).unwrap().into()] {
+        let ended = site.command("", &publish).stdin(stdin).output().unwrap();
+        assert!(ended.status.success(), "{ended:?}");
+    }
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Manifest {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, FileError> {
         let path = path.as_ref();
         let reader = open_text(path).map_err(|error| FileError::new(path, error))?;
-        let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+        let folder = folder_of(path).to_owned();
         let (sender, receiver) = mpsc::sync_channel(1);
         std::thread::spawn(move || {
             let mut lines = numbered_lines(reader).fuse();
@@ -82,6 +82,13 @@ impl Iterator for Manifest {
     fn next(&mut self) -> Option<ManifestLine> {
         self.0.next()
     }
+}
+
+/// Where key paths start. A pipe or a descriptor has no folder that could hold keys.
+fn folder_of(path: &Path) -> &Path {
+    let is_descriptor = path == Path::new("/dev/stdin")
+        || ["/dev/fd", "/proc"].iter().any(|folder| path.starts_with(folder));
+    path.parent().filter(|_| path.is_file() && !is_descriptor).unwrap_or(Path::new(""))
 }
 
 fn open_text(path: &Path) -> io::Result<BufReader<File>> {

@@ -12,12 +12,12 @@ use iacp_client::{
     Agent, Client, Config, Content, Eid, Error, Identity, Journal, Network, Published, Record,
     expiry_after,
 };
-use iacp_proto::record::stamp;
+use iacp_proto::record::{Policy, stamp};
 use serde_json::json;
 
 use self::fleet::Fleet;
 use self::report::{published_fields, write_failure};
-use super::connection::{Connection, span};
+use super::connection::{Connection, span_within};
 use crate::output::{Exit, Failure, Output, row, table, timestamp};
 
 #[derive(clap::Args)]
@@ -29,8 +29,12 @@ struct Whereabouts {
     #[arg(long = "endpoint", value_name = "URI")]
     endpoints: Vec<String>,
     /// How long the record lives, at most 48h
-    #[arg(long, value_name = "T", default_value = "48h", value_parser = span)]
+    #[arg(long, value_name = "T", default_value = "48h", value_parser = ttl)]
     ttl: Duration,
+}
+
+fn ttl(text: &str) -> Result<Duration, String> {
+    span_within(text, Policy::MAX_TTL)
 }
 
 impl Whereabouts {
@@ -44,7 +48,6 @@ impl Whereabouts {
         let content =
             Content { locator: self.locator, endpoints: self.endpoints.clone(), app_digest: None };
         content.validate().map_err(Failure::usage)?;
-        expiry_after(self.ttl)?;
         Ok(content)
     }
 }
@@ -123,7 +126,6 @@ impl Publish {
         }
         let ttl = self.whereabouts.ttl;
         if let Some(path) = &self.manifest {
-            expiry_after(ttl)?;
             let (config, fleet) = (self.submitter.config(None)?, Fleet::open(path, output)?);
             return if self.keep {
                 keep::fleet(config, ttl, fleet, output)

@@ -47,8 +47,9 @@ pub struct Add {
 pub struct Remove {
     #[command(flatten)]
     signing: Signing,
-    #[arg(value_name = "MEMBER_EID", required_unless_present = "publishers")]
-    members: Vec<Eid>,
+    /// Each is an EID; addresses after it are ignored
+    #[arg(value_name = "MEMBER", required_unless_present = "publishers")]
+    members: Vec<MemberArg>,
 }
 
 impl New {
@@ -81,7 +82,7 @@ impl Add {
 impl Remove {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let publishers = self.signing.publishers.iter().copied().map(Change::RemovePublisher);
-        let members = self.members.into_iter().map(Change::RemoveMember);
+        let members = self.members.iter().map(|member| Change::RemoveMember(member.eid));
         self.signing.amend(members.chain(publishers), output)
     }
 }

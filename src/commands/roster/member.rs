@@ -12,7 +12,7 @@ const SYNTAX: &str = "EID[@HOST:PORT[,HOST:PORT]...]";
 
 #[derive(Clone, Debug)]
 pub struct MemberArg {
-    eid: Eid,
+    pub eid: Eid,
     hosts: Vec<Via>,
 }
 
@@ -20,6 +20,8 @@ impl FromStr for MemberArg {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> anyhow::Result<Self> {
+        // `$(cat members.txt)` passes on the BOM of a file from Windows.
+        let text = text.trim_start_matches('\u{feff}');
         let Some((eid, hosts)) = text.split_once('@') else {
             return Ok(Self { eid: text.parse()?, hosts: Vec::new() });
         };

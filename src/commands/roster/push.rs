@@ -30,12 +30,20 @@ pub struct Push {
 impl Push {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let Self { file, wait, skip, connection } = self;
+        let name = file.display().to_string();
         let versions = RosterFile { file, network: connection.network.clone() }.load()?;
         let (admin, mut last) = (versions[0].admin(), (String::new(), Instant::now()));
         if let Some(trusted) = connection.trust.filter(|trusted| *trusted != admin) {
-            let cause =
-                format!("the roster is signed by {admin}, not by the trusted admin {trusted}");
-            return Err(Failure::usage(cause));
+            return Err(Failure::usage(format!(
+                "--trust is {trusted}, but the admin of {name} is {admin}; check IACP_TRUST too"
+            )));
+        }
+        // A member that a later version removes may well be the one to skip.
+        let is_stranger = |eid: &&Eid| versions.iter().all(|roster| roster.member(eid).is_none());
+        if let Some(eid) = skip.iter().find(is_stranger) {
+            return Err(Failure::usage(format!(
+                "--skip {eid}: no version of {name} has that member"
+            )));
         }
         let show_progress = |rollout: &Rollout| {
             let line = progress(rollout);

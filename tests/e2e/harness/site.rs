@@ -161,7 +161,7 @@ impl Site {
         identity.eid()
     }
 
-    fn command(&self, launcher: &str, arguments: &str) -> Command {
+    pub fn command(&self, launcher: &str, arguments: &str) -> Command {
         let mut words = launcher.split_whitespace().chain([env!("CARGO_BIN_EXE_iacp")]);
         let mut command = Command::new(words.next().unwrap());
         for (name, _) in std::env::vars_os() {

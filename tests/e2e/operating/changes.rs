@@ -44,7 +44,10 @@ fn records_and_a_client_outlive_every_founder() {
     servers.sign("remove", &servers.eids[0].to_string());
     servers.push("roster.pem --timeout 30s").ok();
     wait_until("the removed node to hear of it", || servers.version(0) == 3);
+    assert_eq!([0, 1].map(|server| servers.status(server)["removed"].clone()), [true, false]);
+    assert_mentions(&servers.site.plain_cli("status -c s0/iacp.toml").stdout, &["removed"]);
     traffic.flows();
+    assert_eq!(servers.running[&0].stderr().matches("was removed").count(), 1);
     servers.stop(0, Signal::SIGTERM);
 
     let (mut client, published) = traffic.finish();

@@ -41,3 +41,13 @@ fn a_key_without_enough_work_is_refused() {
     let advice = [&format!("worth {worth} bits"), &*format!("iacp key new --work {}", worth + 1)];
     servers.spawn(0, &flags).wait().fails(exit::USAGE, &advice);
 }
+
+#[test]
+fn the_first_node_is_told_to_get_seeds_and_shows_its_key_bits() {
+    let mut servers = Servers::new();
+    let init = format!("init s0 {OPEN} --listen {}", servers.site.address(0));
+    assert_mentions(&servers.site.plain_cli(&init).exits(0).stdout, &["to `bootstrap`"]);
+    servers.start(0);
+    assert_fields(&servers.status(0), json!({ "key_bits": 4, "roster": null, "removed": false }));
+    assert_mentions(&servers.site.plain_cli("status -c s0/iacp.toml").stdout, &["worth 4 bits"]);
+}

@@ -31,7 +31,8 @@ fn a_push_refuses_another_admin_a_fork_and_an_outdated_file() {
         site.cli(&format!("roster add fork.pem --key admin.key --publisher {publisher}")).ok();
         push("fork.pem").fails(exit::FAILED, &["forked", "version 2"]);
     }
-    servers.push(&format!("roster.pem --trust {other}")).fails(exit::USAGE, &["trusted admin"]);
+    servers.push(&format!("roster.pem --trust {other}")).fails(exit::USAGE, &["--trust", &admin]);
+    servers.push(&format!("roster.pem --skip {other}")).fails(exit::USAGE, &["--skip", "member"]);
     assert_eq!(servers.version(0), 2);
 }
 

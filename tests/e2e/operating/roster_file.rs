@@ -31,8 +31,8 @@ fn show(servers: &Servers) -> Value {
 fn each_change_is_one_version_and_the_file_keeps_them_all() {
     let servers = Servers::new();
     let (named, platform) = (format!("{}@localhost:4700,192.0.2.9:1", eid(1)), eid(9));
-    let made =
-        servers.sign("new", &format!("{named} {} --replicas 1 --publisher {platform}", member(2)));
+    let made = servers
+        .sign("new", &format!("\u{feff}{named} {} --replicas 1 --publisher {platform}", member(2)));
     assert_fields(
         &made,
         json!({ "admin": identity("admin").eid(), "version": 1, "replicas": 1, "publishers": [platform] }),
@@ -40,7 +40,7 @@ fn each_change_is_one_version_and_the_file_keeps_them_all() {
     assert_mentions(&made["members"].to_string(), &["127.0.0.1:4700", "192.0.2.9:1"]);
 
     servers.sign("add", &format!("{} {}@192.0.2.8:1 --publisher {}", member(3), eid(2), eid(8)));
-    servers.sign("remove", &format!("{} --publisher {platform}", eid(1)));
+    servers.sign("remove", &format!("{named} --publisher {platform}"));
     let history = [
         format!("2        adds member {} (192.0.2.3:4700)", eid(3)),
         format!("3        moves member {} (192.0.2.8:1)", eid(2)),

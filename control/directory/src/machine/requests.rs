@@ -131,6 +131,10 @@ impl Control {
                 super::Errand::Announce,
             );
         }
+        let (own, version) = (&self.own.eid, roster.version());
+        if self.charter.view().membership.admits(own) && roster.member(own).is_none() {
+            tracing::warn!("this node was removed in roster version {version}, and can be stopped");
+        }
         self.calls.set_roster(roster.clone());
         self.charter.adopt(roster);
         self.follow_placement(now, false);
