@@ -12,6 +12,7 @@ pub const EXIT_CODES: &str = "Exit codes: 0 done, 1 refused or failed, 2 bad arg
     3 confirmed absent, 4 not to be trusted, 5 unavailable";
 
 static HAS_LOST_OUTPUT: AtomicBool = AtomicBool::new(false);
+static IS_CLOSED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -59,9 +60,13 @@ impl From<anyhow::Error> for Failure {
 
 impl From<iacp_client::Error> for Failure {
     fn from(error: iacp_client::Error) -> Self {
-        use iacp_client::Error::{Record, Ttl, TtlTooShortToKeep};
+        use iacp_client::Error::{Record, Revocation, Ttl, TtlTooShortToKeep};
+        use iacp_client::RevocationError;
         let exit = match error {
-            Record(_) | Ttl(_) | TtlTooShortToKeep(_) => Exit::Usage,
+            Record(_)
+            | Ttl(_)
+            | TtlTooShortToKeep(_)
+            | Revocation(RevocationError::OwnSuccessor) => Exit::Usage,
             _ if error.is_unavailable() => Exit::Unavailable,
             _ => Exit::Failed,
         };
@@ -87,12 +92,31 @@ impl Output {
         };
         // A reader that has gone, as `head` does, is no failure of ours. The work goes on after any
         // error, so that a full disk under a log does not stop a node or a keeper.
-        if let Err(error) = writeln!(std::io::stdout(), "{}", line.trim_end())
+        let written = writeln!(std::io::stdout(), "{}", line.trim_end());
+        IS_CLOSED.fetch_or(written.is_err(), Ordering::Relaxed);
+        if let Err(error) = written
             && error.kind() != ErrorKind::BrokenPipe
             && !HAS_LOST_OUTPUT.swap(true, Ordering::Relaxed)
         {
             _ = writeln!(std::io::stderr(), "iacp: cannot write to stdout: {error}");
         }
+    }
+
+    /// For a stream in which a failure is one result among others, and so goes to stdout.
+    pub fn print_in_stream(self, failure: Failure) {
+        if self.is_json { _ = self.fail(failure) } else { self.print(&(), failure.cause) }
+    }
+
+    /// A blank line between two results for people.
+    pub fn separate(self) {
+        if !self.is_json {
+            self.print(&(), "");
+        }
+    }
+
+    /// Whether a result could not be written.
+    pub fn is_closed(self) -> bool {
+        IS_CLOSED.load(Ordering::Relaxed)
     }
 
     /// Shows a failure. A result that could not be written fails the command, whatever it was.

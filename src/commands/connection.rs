@@ -1,8 +1,11 @@
 //! The flags that every client command takes.
 
+use std::path::Path;
 use std::time::Duration;
 
 use iacp_client::{Client, Config, Eid, Identity, Network, Via};
+
+use crate::output::Failure;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -30,6 +33,10 @@ impl Connection {
     pub fn connect(&self, identity: Option<Identity>) -> Result<Client, iacp_client::Error> {
         Client::connect(self.config(identity))
     }
+}
+
+pub fn load_key(path: &Path) -> Result<Identity, Failure> {
+    Identity::load(path).map_err(Failure::usage)
 }
 
 /// A length of time from one millisecond to a week.

@@ -1,14 +1,15 @@
-//! `iacp check`, `status` and `peers`.
+//! `iacp check`, `status`, `peers` and `conflicts`.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use iacp_planes::ClockState;
 use serde_json::json;
 
 use crate::config::ConfigSource;
 use crate::node::admin::{self, Request};
-use crate::node::{Peers, Plan, Status};
-use crate::output::{Failure, Output, row, table};
+use crate::node::{Conflicts, Peers, Plan, Status};
+use crate::output::{Failure, Output, row, table, timestamp};
 
 pub fn check(source: &ConfigSource, output: Output) -> Result<(), Failure> {
     let Plan { cores, backend, .. } = Plan::new(source.load()?)?;
@@ -65,6 +66,16 @@ fn summary(status: &Status) -> String {
         row!["state", status.state()],
         row!["peers", status.peers],
         row!["records", status.records],
+        row!["barred keys", status.barred_keys],
+        row![
+            "clock",
+            match status.clock {
+                ClockState::Sound => "ok",
+                ClockState::Unsynchronised =>
+                    "UNSYNCHRONISED: the node does not vote; run a time daemon",
+                ClockState::Recovering => "right again: the node votes once it has stayed so",
+            }
+        ],
         row![
             "storage",
             if status.storage_failing { "FAILING: writes are refused; see the log" } else { "ok" }
@@ -89,5 +100,23 @@ pub fn peers(source: &ConfigSource, output: Output) -> Result<(), Failure> {
     let rows =
         peers.contacts.iter().map(|contact| row![contact.eid, contact.address, contact.generation]);
     output.print(&peers, table([row!["eid", "address", "generation"]].into_iter().chain(rows)));
+    Ok(())
+}
+
+pub fn conflicts(source: &ConfigSource, output: Output) -> Result<(), Failure> {
+    let log: Conflicts = admin::ask(&source.load()?.data_dir, &Request::Conflicts)?;
+    let rows = log.conflicts.iter().map(|line| {
+        let unreachable: Vec<_> = line.unreachable.iter().map(|eid| format!("{eid:.8}")).collect();
+        let target = line.target.map_or("-".to_owned(), String::from);
+        row![
+            timestamp(line.unix_ms),
+            line.event,
+            target,
+            line.reachable.len(),
+            unreachable.join(" ")
+        ]
+    });
+    let heading = row!["time", "event", "about", "peers reached", "not reached"];
+    output.print(&log, table([heading].into_iter().chain(rows)));
     Ok(())
 }

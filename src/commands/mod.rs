@@ -6,10 +6,12 @@ mod dev;
 mod init;
 mod inspect;
 mod key;
+mod ledger;
 mod publish;
 mod resolve;
 mod roster;
 mod run;
+mod trust;
 
 use crate::config::ConfigSource;
 use crate::output::{Failure, Output};
@@ -31,6 +33,8 @@ pub enum Command {
     Status(ConfigSource),
     /// List a running node's routing table
     Peers(ConfigSource),
+    /// List a running node's partitions, and the evidence that they held up
+    Conflicts(ConfigSource),
     /// Make or show an identity
     #[command(subcommand)]
     Key(key::Key),
@@ -42,6 +46,14 @@ pub enum Command {
     Unpublish(publish::Unpublish),
     /// Ask where an agent is and whether it can be trusted
     Resolve(resolve::Resolve),
+    /// End a key for good, or sign a certificate that will
+    Revoke(trust::Revoke),
+    /// Take a revocation back, within the hour, with the successor's key
+    Unrevoke(trust::Unrevoke),
+    /// Prove that a key has signed two different records for one generation
+    Accuse(trust::Accuse),
+    /// Show the evidence about a key, with its votes
+    Ledger(ledger::Ledger),
     /// Measure a node's rate and latency
     Bench(bench::Bench),
     #[command(hide = true)]
@@ -58,6 +70,11 @@ impl Command {
             Self::Check(source) => inspect::check(&source, output),
             Self::Status(source) => inspect::status(&source, output),
             Self::Peers(source) => inspect::peers(&source, output),
+            Self::Conflicts(source) => inspect::conflicts(&source, output),
+            Self::Revoke(revoke) => revoke.run(output),
+            Self::Unrevoke(unrevoke) => unrevoke.run(output),
+            Self::Accuse(accuse) => accuse.run(output),
+            Self::Ledger(ledger) => ledger.run(output),
             Self::Key(key) => key.run(output),
             Self::Publish(publish) => publish.run(output),
             Self::Sign(sign) => sign.run(output),

@@ -9,11 +9,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use iacp_control::{Admission, RepairConfig};
+use iacp_control::{Admission, QuorumConfig, RepairConfig};
 use iacp_dataplane::{DataplaneConfig, LimitsConfig};
 use iacp_planes::Tables;
 use iacp_proto::record::{Policy, stamp};
 use iacp_proto::routing::RoutingConfig;
+use iacp_proto::trust::{Offence, Terms};
 use iacp_proto::wire::{MAX_CONTACTS, canonical, is_unicast};
 use iacp_proto::{Membership, Network, Roster};
 
@@ -46,6 +47,7 @@ pub struct Config {
     pub routing: RoutingConfig,
     pub records: Policy,
     pub repair: RepairConfig,
+    pub quorum: QuorumConfig,
     pub limits: LimitsConfig,
 }
 
@@ -88,6 +90,7 @@ impl Default for Config {
             routing: RoutingConfig::default(),
             records: Policy::default(),
             repair: RepairConfig::default(),
+            quorum: QuorumConfig::default(),
             limits: LimitsConfig::default(),
         }
     }
@@ -137,7 +140,7 @@ impl Config {
     }
 
     fn validate(&self) -> anyhow::Result<()> {
-        let Self { dataplane, routing, records, limits, .. } = self;
+        let Self { dataplane, routing, records, limits, quorum, .. } = self;
         let rate = |key, value: u32| (key, value as usize, 1..=LimitsConfig::MAX_RATE as usize);
         let counts = [
             ("the number of listen addresses", self.listen.len(), 1..=MAX_LISTEN_ADDRESSES),
@@ -153,6 +156,8 @@ impl Config {
             ("admission.key_bits", self.admission.key_bits.into(), 0..=stamp::MAX_BITS.into()),
             ("repair.ping_failures", self.repair.ping_failures as usize, 1..=100),
             ("records.limit", records.limit, 1..=u32::MAX as usize),
+            ("records.stranger_limit", records.stranger_limit, 0..=u32::MAX as usize),
+            ("quorum.slash_after", quorum.slash_after.into(), 1..=Terms::MAX_SLASH_AFTER.into()),
             rate("limits.prefix_rate", limits.prefix_rate),
             rate("limits.contact_rate", limits.contact_rate),
             rate("limits.ticket_rate", limits.ticket_rate),
@@ -188,6 +193,30 @@ impl Config {
             ("repair.leave_timeout", self.repair.leave_timeout, Duration::ZERO..=day),
             ("records.clock_skew", records.clock_skew, Duration::ZERO..=day),
             ("records.prune_interval", records.prune_interval, moment..=YEAR),
+            (
+                "records.ledger_retention",
+                records.ledger_retention,
+                Offence::LIMITATION..=YEAR * 100,
+            ),
+            (
+                "quorum.challenge_window",
+                quorum.challenge_window,
+                Duration::ZERO..=Terms::MAX_WINDOW,
+            ),
+            ("quorum.count_window", quorum.count_window, moment..=Offence::LIMITATION),
+            ("quorum.reversal_window", quorum.reversal_window, Duration::ZERO..=Terms::MAX_WINDOW),
+            ("quorum.forward_window", quorum.forward_window, Duration::ZERO..=Terms::MAX_WINDOW),
+            ("quorum.freshness", quorum.freshness, moment..=Duration::from_secs(600)),
+            ("quorum.consensus_timeout", quorum.consensus_timeout, moment..=day),
+            ("quorum.first_retry", quorum.first_retry, moment..=day),
+            ("quorum.last_retry", quorum.last_retry, moment..=day),
+            ("quorum.recovery_wait", quorum.recovery_wait, Duration::ZERO..=day),
+            ("quorum.filter_interval", quorum.filter_interval, moment..=YEAR),
+            ("quorum.clock_fails_after", quorum.clock_fails_after, Duration::ZERO..=YEAR),
+            ("quorum.clock_recovery_wait", quorum.clock_recovery_wait, Duration::ZERO..=YEAR),
+            ("quorum.reputation_interval", quorum.reputation_interval, moment..=YEAR),
+            ("quorum.decay_after", quorum.decay_after, moment..=YEAR),
+            ("quorum.rehabilitation", quorum.rehabilitation, moment..=YEAR),
             ("limits.burst", limits.burst, moment..=LimitsConfig::MAX_PERIOD),
             ("limits.cooldown", limits.cooldown, moment..=LimitsConfig::MAX_PERIOD),
         ];

@@ -23,6 +23,7 @@ const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
 pub enum Request {
     Status,
     Peers,
+    Conflicts,
 }
 
 /// A socket's path has about 100 bytes. Linux can name it through its open folder instead.
@@ -64,6 +65,7 @@ fn answer(mut stream: &UnixStream, observatory: &Observatory) -> io::Result<()> 
     BufReader::new(stream.take(MAX_REQUEST_BYTES)).read_line(&mut line)?;
     let reply = match serde_json::from_str(&line)? {
         Request::Status => serde_json::to_vec(&observatory.status()),
+        Request::Conflicts => serde_json::to_vec(&observatory.conflicts()),
         Request::Peers => serde_json::to_vec(&observatory.peers()),
     };
     stream.write_all(&reply?)

@@ -23,7 +23,7 @@ use iacp_proto::{Eid, Identity, Member, Membership, Now, RosterDraft};
 use self::crew::Crew;
 pub use self::data_dir::{DataDir, load_or_create_node_key};
 use self::status::Observatory;
-pub use self::status::{Peers, Status};
+pub use self::status::{Conflicts, Peers, Status};
 use crate::config::Config;
 use crate::cores::{CoreMap, CpuList, Host};
 use crate::output::Failure;
@@ -121,6 +121,7 @@ impl Node {
             has_bootstrap: !config.bootstrap.is_empty(),
             routing: config.routing,
             repair: config.repair,
+            quorum: config.quorum,
             policy: config.records,
             fabric: fabric.clone(),
             tables,
@@ -208,7 +209,7 @@ fn start_control(
         &cores.control,
         || Ok(Control::new(Now::read(), setup)),
         move |control| {
-            threads::control(control, &shared);
+            threads::control(control, &shared, iacp_clock::maximum_error);
             Ok(())
         },
     )?;
@@ -235,6 +236,7 @@ fn start_verifiers(
             identity,
             config.dataplane.ticket_lifetime,
             config.records,
+            config.quorum,
             fabric,
             tables,
         );

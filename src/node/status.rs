@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use iacp_dataplane::{BackendChoice, BackendKind, Listener, ListenerReport, NodeFacts};
-use iacp_planes::{Counters, LaneReport};
+use iacp_planes::{ClockState, Conflict, Counters, LaneReport};
 use iacp_proto::wire::Contact;
 use iacp_proto::{Eid, Membership, Now};
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,12 @@ pub struct Status {
     pub peers: usize,
     pub records: usize,
     pub storage_failing: bool,
+    /// Keys that it knows to be revoked or slashed.
+    pub barred_keys: usize,
+    pub filter_bytes: usize,
+    /// Its own key is among them.
+    pub barred: bool,
+    pub clock: ClockState,
     /// Whether there are keys that it should hold and cannot vouch for yet.
     pub catching_up: bool,
     /// `None` in an open overlay.
@@ -62,7 +68,9 @@ impl Status {
     }
 
     pub fn state(&self) -> &'static str {
-        if self.removed {
+        if self.barred {
+            "barred: its key is revoked or slashed, and its peers shut it out"
+        } else if self.removed {
             "removed: the roster no longer lists this node"
         } else if self.catching_up {
             "catching up: reads of some keys are \"unavailable\" here"
@@ -85,6 +93,12 @@ pub struct ThreadStatus {
 pub struct Peers {
     pub peers: usize,
     pub contacts: Vec<Contact>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Conflicts {
+    /// Oldest first.
+    pub conflicts: Vec<Conflict>,
 }
 
 pub(super) struct Observatory {
@@ -125,6 +139,10 @@ impl Observatory {
             peers: view.contacts.len(),
             records: tables.records.len(),
             storage_failing: tables.is_storage_failing(),
+            barred_keys: tables.barred.len(),
+            filter_bytes: tables.barred.filter().len_bytes(),
+            barred: tables.barred.contains(eid),
+            clock: tables.clock(),
             catching_up: !view.duty.is_caught_up(),
             roster: view.membership.roster().map(|roster| RosterStatus {
                 admin: roster.admin(),
@@ -144,6 +162,11 @@ impl Observatory {
             queues: fabric.report(),
             sockets: self.sockets.iter().flat_map(Listener::report).collect(),
         }
+    }
+
+    pub fn conflicts(&self) -> Conflicts {
+        let lines = self.facts.tables.conflicts.load();
+        Conflicts { conflicts: lines.iter().map(|line| Conflict::clone(line)).collect() }
     }
 
     pub fn peers(&self) -> Peers {

@@ -1,6 +1,8 @@
-//! The `[repair]` section of a node's config.
+//! The `[repair]` and `[quorum]` sections of a node's config.
 
 use std::time::Duration;
+
+use iacp_proto::trust::Terms;
 
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -34,6 +36,95 @@ impl Default for RepairConfig {
             stand_in_after: Duration::from_secs(300),
             leave_timeout: Duration::from_secs(5),
             solitude: Duration::from_secs(60),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct QuorumConfig {
+    /// The escrow: how long an offence can be rebutted.
+    #[serde(with = "humantime_serde")]
+    pub challenge_window: Duration,
+    /// This many unrebutted offences within `count_window` slash a key.
+    pub slash_after: u8,
+    #[serde(with = "humantime_serde")]
+    pub count_window: Duration,
+    /// The draft's T_reversal.
+    #[serde(with = "humantime_serde")]
+    pub reversal_window: Duration,
+    /// The draft's T_forward.
+    #[serde(with = "humantime_serde")]
+    pub forward_window: Duration,
+    /// The draft's T_fresh.
+    #[serde(with = "humantime_serde")]
+    pub freshness: Duration,
+    /// The draft's T_consensus.
+    #[serde(with = "humantime_serde")]
+    pub consensus_timeout: Duration,
+    /// The draft's T_base.
+    #[serde(with = "humantime_serde")]
+    pub first_retry: Duration,
+    /// The draft's T_max.
+    #[serde(with = "humantime_serde")]
+    pub last_retry: Duration,
+    /// The draft's T_recovery after a partition.
+    #[serde(with = "humantime_serde")]
+    pub recovery_wait: Duration,
+    /// The draft's T_bloom.
+    #[serde(with = "humantime_serde")]
+    pub filter_interval: Duration,
+    /// The draft's T_sync_fail.
+    #[serde(with = "humantime_serde")]
+    pub clock_fails_after: Duration,
+    /// The draft's T_recovery after a bad clock.
+    #[serde(with = "humantime_serde")]
+    pub clock_recovery_wait: Duration,
+    /// One step of the reputation's moving average.
+    #[serde(with = "humantime_serde")]
+    pub reputation_interval: Duration,
+    /// The age from which an offence weighs half in a reputation.
+    #[serde(with = "humantime_serde")]
+    pub decay_after: Duration,
+    /// How long a key of the worst repute must stay clean to start anew.
+    #[serde(with = "humantime_serde")]
+    pub rehabilitation: Duration,
+}
+
+impl Default for QuorumConfig {
+    fn default() -> Self {
+        const HOUR: Duration = Duration::from_secs(3600);
+        Self {
+            challenge_window: HOUR,
+            slash_after: 3,
+            count_window: HOUR * 24,
+            reversal_window: HOUR,
+            forward_window: HOUR * 24 * 7,
+            freshness: Duration::from_secs(300),
+            consensus_timeout: Duration::from_secs(30),
+            first_retry: Duration::from_secs(2),
+            last_retry: Duration::from_secs(60),
+            recovery_wait: Duration::from_secs(60),
+            filter_interval: HOUR,
+            clock_fails_after: Duration::from_secs(600),
+            clock_recovery_wait: Duration::from_secs(300),
+            reputation_interval: HOUR,
+            decay_after: HOUR * 24 * 30,
+            rehabilitation: HOUR * 24 * 7,
+        }
+    }
+}
+
+impl QuorumConfig {
+    /// In whole milliseconds, as they travel.
+    pub fn terms(&self) -> Terms {
+        let whole = |window: Duration| Duration::from_millis(window.as_millis() as u64);
+        Terms {
+            challenge_window: whole(self.challenge_window),
+            count_window: whole(self.count_window),
+            reversal_window: whole(self.reversal_window),
+            forward_window: whole(self.forward_window),
+            slash_after: self.slash_after,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The control plane of an iacp node: verification, routing upkeep, records and storage.
+//! The control plane of an iacp node: verification, routing upkeep, records, trust and storage.
 //!
 //! [`Control`] and [`Verifier`] do no I/O and read no clock; [`threads`] runs them.
 #![forbid(unsafe_code)]
@@ -9,7 +9,7 @@ mod store;
 pub mod threads;
 mod verifier;
 
-pub use config::RepairConfig;
+pub use config::{QuorumConfig, RepairConfig};
 pub use machine::{Admission, Charter, Control, ControlSetup};
 pub use store::{Commit, Note, Saved, Store, StoreError};
 pub use verifier::Verifier;

@@ -14,6 +14,7 @@ use crate::{Commit, Control, Store, Verifier};
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 /// After a failure the store is reopened, which is slow, so it is not tried for every write.
 const DISK_RETRY: Duration = Duration::from_secs(1);
+const CLOCK_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The lanes between control and the threads that may block.
 #[derive(Debug)]
@@ -65,11 +66,16 @@ pub fn verify(index: usize, mut verifier: Verifier) {
     }
 }
 
-pub fn control(mut control: Control, backstage: &Backstage) {
-    let fabric = control.fabric().clone();
+/// `clock_error` asks the kernel how far off the wall clock can be, and must not block.
+pub fn control(mut control: Control, backstage: &Backstage, clock_error: fn() -> Option<Duration>) {
+    let (fabric, mut next_clock_check) = (control.fabric().clone(), Duration::ZERO);
     fabric.control_bell.wire_to_this_thread();
     while !fabric.is_stopping() {
         let now = Now::read();
+        if next_clock_check <= now.uptime {
+            next_clock_check = now.uptime + CLOCK_CHECK_INTERVAL;
+            control.set_clock_error(clock_error());
+        }
         if let Some(seeds) = backstage.seeds.pop() {
             control.set_seeds(now, seeds);
         }

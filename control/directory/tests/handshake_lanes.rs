@@ -19,6 +19,7 @@ fn contacts_come_first_and_neither_lane_starves_the_other() {
         &identity(0),
         lifetime,
         Policy::default(),
+        Default::default(),
         facts.fabric,
         facts.tables,
     );

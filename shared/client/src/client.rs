@@ -19,7 +19,7 @@ use crate::known_admins::KnownAdmins;
 use crate::{Config, Error, Via};
 
 /// How often a record is stamped anew for nodes that ask for more work each time.
-const MAX_RESTAMPS: usize = 4;
+pub(crate) const MAX_RESTAMPS: usize = 4;
 
 /// A connection to one overlay. It is `Send`; give each thread its own.
 pub struct Client {
@@ -147,18 +147,8 @@ impl Client {
     ) -> Vec<Result<Published, Error>> {
         let mut results = self.store_once(records.clone());
         for _ in 0..MAX_RESTAMPS {
-            let wanted_bits = |(at, result): (usize, &Result<_, _>)| match result {
-                Err(Error::Write(WriteError::Refused(refusal)))
-                    if refusal.reason == Reason::WeakStamp =>
-                {
-                    Some((
-                        at,
-                        u8::try_from(refusal.detail)
-                            .ok()
-                            .filter(|bits| *bits <= self.config.max_work_bits)?,
-                    ))
-                }
-                _ => None,
+            let wanted_bits = |(at, result): (usize, &Result<_, _>)| {
+                Some((at, self.bits_to_overcome(result.as_ref().err()?)?))
             };
             let weak: Vec<_> = results.iter().enumerate().filter_map(wanted_bits).collect();
             // Stamps take long, so none is made while requests wait on their timers.
@@ -173,6 +163,21 @@ impl Client {
         results
     }
 
+    /// The stamp that the nodes have asked for, if the client is willing.
+    pub(crate) fn bits_to_overcome(&self, error: &Error) -> Option<u8> {
+        let Error::Write(WriteError::Refused(refusal)) = error else { return None };
+        let bits =
+            u8::try_from(refusal.detail).ok().filter(|_| refusal.reason == Reason::WeakStamp);
+        bits.filter(|bits| *bits <= self.config.max_work_bits)
+    }
+
+    /// Runs one task to its end.
+    pub(crate) fn perform(&mut self, task: Task) -> Result<Completion, Error> {
+        self.pipeline([task], |client, task| Ok(client.directory.begin(task)))
+            .next()
+            .expect("one in, one out")
+    }
+
     fn store_once(&mut self, records: Vec<Result<Record, Error>>) -> Vec<Result<Published, Error>> {
         let ends = self
             .pipeline(records, |client, record| Ok(client.directory.begin(Task::Store(record?))));
@@ -185,14 +190,8 @@ impl Client {
 
     /// Runs an iterative lookup for the nodes closest to `target`.
     pub fn find_nodes(&mut self, target: Key) -> Result<Lookup, Error> {
-        match self
-            .pipeline([target], |client, target| {
-                Ok(client.directory.begin(Task::FindNodes(target)))
-            })
-            .next()
-        {
-            Some(Ok(Completion::Found(lookup))) => Ok(lookup),
-            Some(Err(error)) => Err(error),
+        match self.perform(Task::FindNodes(target))? {
+            Completion::Found(lookup) => Ok(lookup),
             other => unreachable!("a lookup ended in {other:?}"),
         }
     }

@@ -106,6 +106,8 @@ pub struct Config {
     pub trust: Option<Eid>,
     /// Who this client is to the nodes. Needed only where the roster lists its publishers.
     pub identity: Option<Identity>,
+    /// Co-signs all that this client publishes, and so loses reputation with those agents' offences.
+    pub host: Option<Identity>,
     /// For connecting, and for each operation.
     pub timeout: Duration,
     /// Operations that the `_all` calls keep in flight.
@@ -131,6 +133,7 @@ impl Default for Config {
             network: Network::default(),
             trust: None,
             identity: None,
+            host: None,
             timeout: Duration::from_secs(3),
             window: 512,
             max_work_bits: 26,

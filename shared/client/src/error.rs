@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use iacp_proto::call::{BootstrapError, Unavailable, WriteError};
+use iacp_proto::Eid;
+use iacp_proto::call::{BootstrapError, Failure, Unavailable, WriteError};
 use iacp_proto::files::FileError;
 use iacp_proto::record::RecordError;
+use iacp_proto::trust::{RevocationError, Standing};
+use iacp_proto::wire::{Reason, Refusal};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -25,7 +28,18 @@ pub enum Error {
     Write(#[from] WriteError),
     #[error(transparent)]
     Record(#[from] RecordError),
-    #[error("the record's signature is not valid for network \"{0}\"")]
+    #[error(transparent)]
+    Revocation(#[from] RevocationError),
+    #[error("refused: {0} is {1}")]
+    Barred(Eid, Standing),
+    #[error("refused: {0} is not revoked")]
+    NotRevoked(Eid),
+    /// The nodes that did answer keep the evidence, and file it themselves once they can.
+    #[error(
+        "{0}. The nodes that have the evidence keep it, and will have it certified when they can"
+    )]
+    Uncertified(Unavailable),
+    #[error("a signature is not valid for network \"{0}\"")]
     NotAuthentic(iacp_proto::Network),
     #[error("a TTL is more than zero and at most 48h, not {}", humantime::format_duration(*.0))]
     Ttl(Duration),
@@ -35,7 +49,9 @@ pub enum Error {
     ClockBehind { generation: u64, ahead: Duration },
     #[error("there is no home directory for the client's state; set IACP_STATE_DIR")]
     NoStateDir,
-    #[error("the record is co-signed by its host, and a refresh without the host would drop that")]
+    #[error(
+        "the record is co-signed by its host, and a refresh without that key as `Config::host` would drop that"
+    )]
     CoSigned,
     #[error(transparent)]
     File(#[from] FileError),
@@ -44,6 +60,20 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the agent's key, or the one that the client connects with, is revoked or slashed.
+    pub fn is_barred(&self) -> bool {
+        let barred = Refusal::from(Reason::Barred);
+        match self {
+            Self::Barred(..) => true,
+            Self::Write(error) => *error == WriteError::Refused(barred),
+            // A client that has lost its tickets hears it from all, and is shown no evidence.
+            Self::Unavailable(shortfall) => {
+                shortfall.answered == 0 && shortfall.cause == Failure::Refused(barred)
+            }
+            _ => false,
+        }
+    }
+
     /// Whether too few nodes answered, so that trying again later may help.
     pub fn is_unavailable(&self) -> bool {
         matches!(
@@ -51,6 +81,7 @@ impl Error {
             Self::Connect(BootstrapError::Silent(_))
                 | Self::Unresolvable(..)
                 | Self::Unavailable(_)
+                | Self::Uncertified(_)
                 | Self::Write(WriteError::Unavailable(_))
         )
     }

@@ -26,6 +26,7 @@
 //! One call at a time costs a round trip each. [`Client::resolve_all`] and [`Client::publish_all`]
 //! keep hundreds in flight, and [`Client::begin_resolve`] lets a program do its own scheduling.
 //! A [`Keeper`] keeps agents published, and [`Client::resolve_cached`] saves repeated round trips.
+//! [`Client::revoke`] ends a key, [`Client::accuse`] reports an offence, and a [`Watch`] sees both happen.
 #![forbid(unsafe_code)]
 
 mod cache;
@@ -41,18 +42,26 @@ mod parallel;
 mod publishing;
 mod push;
 mod state_file;
+mod trust;
+mod watch;
 
 pub use cache::{CacheLimits, Resolved, SavedCache};
 pub use client::Client;
 pub use config::{Config, Via, ViaError};
 pub use error::Error;
 pub use iacp_proto::call::{
-    Completion, OperationId, Published, Resolution, Standing, Unavailable, WriteError,
+    Completion, Filed, OperationId, Published, Resolution, Unavailable, WriteError,
 };
 pub use iacp_proto::record::{Content, Form, Record};
+pub use iacp_proto::trust::{
+    Cause, Certificate, Entry, Evidence, Ledger, NoOffence, Offence, Revocation, RevocationError,
+    Standing, Status,
+};
 pub use iacp_proto::{Eid, Identity, Key, Membership, Network, Roster};
 pub use journal::Journal;
 pub use keeper::{Keeper, Upkeep};
 pub use manifest::{Manifest, ManifestLine};
 pub use publishing::{Agent, DEFAULT_TTL, Publication, expiry_after};
 pub use push::{MemberState, PushError, PushOptions, Rollout, push_roster};
+pub use trust::Trail;
+pub use watch::{Watch, Watched};

@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use iacp_proto::call::Published;
+use iacp_proto::call::{Published, Resolution};
 use iacp_proto::record::{Content, Form, Policy, Record, Versions};
-use iacp_proto::{Identity, Network, Now};
+use iacp_proto::{Identity, Now};
 
-use crate::{Client, Error, Journal, SavedCache, parallel};
+use crate::{Client, Config, Error, Journal, SavedCache, parallel};
 
 /// The longest that a record may live. Refresh it well before then.
 pub const DEFAULT_TTL: Duration = Policy::MAX_TTL;
@@ -37,12 +37,20 @@ impl Publication<'_> {
     /// Without a stamp. Its life starts now.
     pub(crate) fn sign(
         &self,
-        network: &Network,
+        Config { network, host, .. }: &Config,
         form: Form,
         generation: u64,
     ) -> Result<Record, Error> {
         let expires_ms = expiry_after(self.ttl)?;
-        Ok(Record::sign_as(form, None, network, self.agent, generation, expires_ms, self.content)?)
+        Ok(Record::sign_as(
+            form,
+            host.as_ref(),
+            network,
+            self.agent,
+            generation,
+            expires_ms,
+            self.content,
+        )?)
     }
 
     /// A move is announced as the draft's MIGRATION_VECTOR.
@@ -56,7 +64,7 @@ impl Publication<'_> {
         if is_reachable && predecessors.records().iter().any(was_elsewhere) {
             Form::Migration
         } else {
-            Form::Register
+            Form::of(self.content)
         }
     }
 }
@@ -137,7 +145,10 @@ impl Client {
         if record.eid() != agent.eid() || !record.is_authentic(network) {
             return Err(Error::NotAuthentic(network.clone()));
         }
-        if record.host().is_some() {
+        if record
+            .host()
+            .is_some_and(|host| self.config.host.as_ref().map(Identity::eid) != Some(host))
+        {
             return Err(Error::CoSigned);
         }
         let publication = Publication { agent, content: &record.content(), ttl };
@@ -155,11 +166,12 @@ impl Client {
         for round in records.chunks(self.round_size()) {
             let checked: Vec<_> =
                 round.iter().zip(Record::check_all(round, &self.config.network)).collect();
-            let attempts = self.submit(&checked, |network, &(record, is_authentic)| {
-                is_authentic
-                    .then(|| record.clone())
-                    .ok_or_else(|| Error::NotAuthentic(network.clone()))
-            });
+            let attempts =
+                self.submit(&checked, |Config { network, .. }, &(record, is_authentic)| {
+                    is_authentic
+                        .then(|| record.clone())
+                        .ok_or_else(|| Error::NotAuthentic(network.clone()))
+                });
             results.extend(attempts.into_iter().map(|attempt| attempt.result));
         }
         results
@@ -189,8 +201,8 @@ impl Client {
 
     /// Each record must be the one that was signed for its publication.
     pub(crate) fn renew_all(&mut self, renewals: &[(Publication<'_>, &Record)]) -> Vec<Attempt> {
-        self.submit(renewals, |network, (one, record)| {
-            one.sign(network, record.form(), record.generation())
+        self.submit(renewals, |config, (one, record)| {
+            one.sign(config, record.form(), record.generation())
         })
     }
 
@@ -206,13 +218,13 @@ impl Client {
             }
         };
         let seen: Vec<_> =
-            round.iter().zip(resolutions.map(|found| plausible(found?.versions))).collect();
+            round.iter().zip(resolutions.map(|found| plausible(unbarred(found?)?))).collect();
         let highest = seen.iter().filter_map(|(_, seen)| seen.as_ref().ok()?.generation()).max();
         let generation = Journal::new(self.config.state_dir.as_deref())
             .and_then(|journal| journal.next(highest.unwrap_or(0)));
-        self.submit(&seen, |network, (one, seen)| {
+        self.submit(&seen, |config, (one, seen)| {
             let form = one.form_after(seen.as_ref().map_err(Error::clone)?);
-            one.sign(network, form, generation.clone()?)
+            one.sign(config, form, generation.clone()?)
         })
     }
 
@@ -220,10 +232,10 @@ impl Client {
     fn submit<T: Sync>(
         &mut self,
         inputs: &[T],
-        make: impl Fn(&Network, &T) -> Result<Record, Error> + Sync,
+        make: impl Fn(&Config, &T) -> Result<Record, Error> + Sync,
     ) -> Vec<Attempt> {
-        let (network, bits) = (self.config.network.clone(), self.work_bits());
-        let stamp = |input: &T| Ok(make(&network, input)?.stamped(&network, bits));
+        let (config, bits) = (self.config.clone(), self.work_bits());
+        let stamp = |input: &T| Ok(make(&config, input)?.stamped(&config.network, bits));
         let mut attempts = Vec::with_capacity(inputs.len());
         parallel::map_in_runs(inputs, stamp, |run: Vec<Result<Record, Error>>| {
             let sent: Vec<_> = run.iter().map(|record| record.as_ref().ok().cloned()).collect();
@@ -237,4 +249,11 @@ impl Client {
         });
         attempts
     }
+}
+
+/// The records of an agent that may still publish.
+pub(crate) fn unbarred(
+    Resolution { eid, standing, versions, .. }: Resolution,
+) -> Result<Versions, Error> {
+    if standing.is_barred() { Err(Error::Barred(eid, standing)) } else { Ok(versions) }
 }

@@ -22,6 +22,11 @@ pub enum Outcome {
     Leave,
     Amend,
     Announce,
+    /// A filing, a commit or a copy of an entry.
+    Evidence,
+    GetFilter,
+    Notice,
+    GetReputation,
     /// The answer to one of control's own requests.
     Reply,
     /// One datagram of a message that is not yet whole.
@@ -37,6 +42,8 @@ pub enum Outcome {
     Unproven,
     TicketRequired,
     UnknownTicket,
+    /// Its ticket's holder has been revoked or slashed, and the ticket is gone with it.
+    Barred,
     Replayed,
     Forged,
     Unsolicited,

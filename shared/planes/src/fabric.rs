@@ -6,8 +6,8 @@ use iacp_proto::wire::{Path, Reply};
 use iacp_proto::{Eid, Key};
 
 use crate::{
-    AmendJob, Counters, Datagram, Doorbell, Fetched, HandshakeJob, Lane, PeerRequest, Requester,
-    StoreJob, ToWorker, Upkeep, Verified,
+    AmendJob, Counters, Datagram, Doorbell, EvidenceJob, Fetched, HandshakeJob, Lane, PeerRequest,
+    Rejected, Requester, StoreJob, ToWorker, Upkeep, Verified,
 };
 
 /// Each worker has lanes of its own, so no two workers write to one cache line.
@@ -19,6 +19,10 @@ pub struct WorkerLanes {
     pub contact_handshakes: Lane<HandshakeJob>,
     /// To verify. Full: the caller hears "busy".
     pub stores: Lane<StoreJob>,
+    /// To verify, which serves it before handshakes and stores. Full: the caller hears "busy".
+    pub evidence: Lane<EvidenceJob>,
+    /// To control: whose reputation is wanted. Full: the caller hears "busy".
+    pub opinions: Lane<(Requester, Eid)>,
     /// To control. Full: dropped, and the sender tries again.
     pub upkeep: Lane<Upkeep>,
     /// To control. Full: the caller hears "busy".
@@ -42,10 +46,14 @@ pub struct Fabric {
     pub workers: Vec<WorkerLanes>,
     /// Verify to control. Full: the caller hears "busy".
     pub verified: Lane<Verified>,
+    /// The same for evidence, which control takes first.
+    pub verified_evidence: Lane<Verified>,
+    /// Verify to control: the keys that have got a ticket. Full: dropped.
+    pub holders: Lane<Eid>,
     /// Control to verify: other replicas' records. Full: dropped, and fetched again later.
     pub copies: Lane<Fetched>,
     /// Verify to control: a copy, or the pull whose copy was refused. Full: as above.
-    pub verified_copies: Lane<Result<Verified, u32>>,
+    pub verified_copies: Lane<Result<Verified, Rejected>>,
     pub verify_bells: Vec<Doorbell>,
     pub control_bell: Doorbell,
     is_stopping: AtomicBool,
@@ -76,6 +84,8 @@ impl Fabric {
             handshakes: Lane::new(most.min(512)),
             contact_handshakes: Lane::new(most.min(256)),
             stores: Lane::new(bulky.min(2048)),
+            evidence: Lane::new(bulky.div_ceil(2).min(256)),
+            opinions: Lane::new(bulky.min(64)),
             upkeep: Lane::new(bulky.min(1024)),
             repairs: Lane::new(most.min(1024)),
             peer_requests: Lane::new(most.min(256)),
@@ -89,6 +99,8 @@ impl Fabric {
         Self {
             workers: (0..workers).map(worker).collect(),
             verified: Lane::new(most.min(8192)),
+            verified_evidence: Lane::new(bulky.min(1024)),
+            holders: Lane::new(bulky.min(1024)),
             copies: Lane::new(most.min(8192)),
             verified_copies: Lane::new(most.min(8192)),
             verify_bells: (0..verifiers).map(|_| Doorbell::default()).collect(),
@@ -141,6 +153,8 @@ impl Fabric {
                 of(name("handshakes"), &lanes.handshakes),
                 of(name("contact_handshakes"), &lanes.contact_handshakes),
                 of(name("stores"), &lanes.stores),
+                of(name("evidence"), &lanes.evidence),
+                of(name("opinions"), &lanes.opinions),
                 of(name("upkeep"), &lanes.upkeep),
                 of(name("repairs"), &lanes.repairs),
                 of(name("peer_requests"), &lanes.peer_requests),
@@ -152,6 +166,7 @@ impl Fabric {
         });
         let shared = [
             of("verified".into(), &self.verified),
+            of("verified_evidence".into(), &self.verified_evidence),
             of("copies".into(), &self.copies),
             of("verified_copies".into(), &self.verified_copies),
         ];

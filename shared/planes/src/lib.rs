@@ -1,23 +1,29 @@
 //! Where the dataplane and the control plane of a node meet: queues, and the tables that control
 //! publishes. Neither plane imports the other.
 
+mod barred;
+mod conflict;
 mod counters;
 mod doorbell;
 mod fabric;
+mod filter;
 mod lane;
 mod messages;
 mod records;
 mod tables;
 mod view;
 
+pub use barred::{Barred, BarredWriter};
+pub use conflict::{Conflict, ConflictEvent};
 pub use counters::{Counter, Counters, Incident, Outcome};
 pub use doorbell::Doorbell;
 pub use fabric::{Fabric, LaneReport, WorkerLanes};
+pub use filter::Filter;
 pub use lane::Lane;
 pub use messages::{
-    AmendJob, Datagram, Fetched, HandshakeJob, Origin, PeerRequest, Requester, StoreJob, ToWorker,
-    Upkeep, Verified,
+    AmendJob, Datagram, EvidenceJob, EvidenceStep, Fetched, HandshakeJob, Offer, Origin,
+    PeerRequest, Rejected, Requester, StoreJob, ToWorker, Upkeep, Verified, VoteRequest,
 };
 pub use records::{Held, RecordTable};
-pub use tables::Tables;
+pub use tables::{ClockState, Tables};
 pub use view::{Duty, View};

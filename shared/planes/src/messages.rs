@@ -3,6 +3,7 @@
 use arrayvec::ArrayVec;
 use iacp_proto::record::Record;
 use iacp_proto::ticket::Granted;
+use iacp_proto::trust::{Ballot, Entry, Filing, Ledger};
 use iacp_proto::wire::{Contact, KeyRange, MAX_DATAGRAM_BYTES, Path, Reply, TicketId};
 use iacp_proto::{Amendment, Eid, Key};
 
@@ -49,6 +50,23 @@ pub struct StoreJob {
     pub record: ArrayVec<u8, { Record::MAX_BYTES }>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EvidenceStep {
+    Submit,
+    Commit,
+    Copy,
+}
+
+#[derive(Debug)]
+pub struct EvidenceJob {
+    pub requester: Requester,
+    pub step: EvidenceStep,
+    /// As in [`Verified`].
+    pub owes_work: bool,
+    /// A filing to submit, or else an entry.
+    pub bytes: ArrayVec<u8, { Entry::MAX_BYTES }>,
+}
+
 #[derive(Debug)]
 pub struct AmendJob {
     pub requester: Requester,
@@ -62,10 +80,41 @@ pub enum PeerRequest {
     Leave,
 }
 
-/// A record that control has fetched from another replica.
+/// Something to add to a key's dossier.
+#[derive(Debug)]
+pub enum Offer {
+    /// A record from its owner.
+    Publish(Record),
+    /// A record from another node.
+    Copy(Record),
+    /// Entries from another node. They merge as one, since some keep others in a full ledger.
+    Ledger(Ledger),
+    Vote(Box<VoteRequest>),
+    Commit(Box<Entry>),
+}
+
+impl Offer {
+    pub fn record(&self) -> Option<&Record> {
+        match self {
+            Self::Publish(record) | Self::Copy(record) => Some(record),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct VoteRequest {
+    pub filing: Filing,
+    pub roster_version: u32,
+    /// It is held back until the evidence is on disk. `None` from a node with a bad clock.
+    pub ballot: Option<Ballot>,
+}
+
+/// What control has fetched from another replica.
 #[derive(Debug)]
 pub struct Fetched {
-    pub record: Record,
+    pub key: Key,
+    pub offer: Offer,
     /// The anti-entropy pull that waits to hear what became of it.
     pub pull: Option<u32>,
 }
@@ -77,12 +126,21 @@ pub enum Origin {
     Fetched(Option<u32>),
 }
 
-/// A record that has passed every check that needs no table.
+/// An offer that has passed every check that needs no table.
 #[derive(Debug)]
 pub struct Verified {
     pub key: Key,
-    pub record: Record,
+    pub offer: Offer,
     pub origin: Origin,
+    /// Its sender is not trusted to do without a stamp.
+    pub owes_work: bool,
+}
+
+/// A fetched copy that verify has turned down.
+#[derive(Clone, Copy, Debug)]
+pub struct Rejected {
+    pub pull: u32,
+    pub is_forged: bool,
 }
 
 /// From members only, so no client can fill its lane.
@@ -94,6 +152,8 @@ pub enum Upkeep {
     Hello(Contact),
     /// This member has that roster version.
     Announce(Eid, u32),
+    /// A member says that this key's standing has changed.
+    Notice(Eid),
 }
 
 #[derive(Debug)]

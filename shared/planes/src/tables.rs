@@ -1,17 +1,34 @@
 //! What control publishes and workers read without locks.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering};
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, Cache};
 use crossbeam::utils::CachePadded;
 
-use crate::{RecordTable, View};
+use crate::{Barred, Conflict, RecordTable, View};
+
+/// Whether the node's wall clock is fit to date evidence.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, strum::FromRepr,
+)]
+#[serde(rename_all = "lowercase")]
+#[repr(u8)]
+pub enum ClockState {
+    Sound,
+    Unsynchronised,
+    /// It is right again, and the node waits before it votes.
+    Recovering,
+}
 
 pub struct Tables {
     view: Arc<ArcSwap<View>>,
     pub records: RecordTable,
+    pub barred: Barred,
+    /// Oldest first.
+    pub conflicts: ArcSwap<Vec<Arc<Conflict>>>,
+    clock: AtomicU8,
     heartbeat_ms: CachePadded<AtomicU64>,
     is_storage_failing: AtomicBool,
 }
@@ -23,6 +40,9 @@ impl Tables {
     pub fn new(view: View, records: RecordTable) -> Self {
         Self {
             view: Arc::new(ArcSwap::from_pointee(view)),
+            barred: Barred::new(records.sibling()),
+            conflicts: ArcSwap::default(),
+            clock: AtomicU8::new(ClockState::Sound as u8),
             records,
             heartbeat_ms: CachePadded::default(),
             is_storage_failing: AtomicBool::new(false),
@@ -55,6 +75,15 @@ impl Tables {
     #[inline]
     pub fn since_heartbeat(&self, uptime: Duration) -> Duration {
         uptime.saturating_sub(Duration::from_millis(self.heartbeat_ms.load(Ordering::Relaxed)))
+    }
+
+    pub fn set_clock(&self, state: ClockState) {
+        self.clock.store(state as u8, Ordering::Relaxed);
+    }
+
+    #[inline]
+    pub fn clock(&self) -> ClockState {
+        ClockState::from_repr(self.clock.load(Ordering::Relaxed)).expect("only states are stored")
     }
 
     pub fn set_storage_failing(&self, is_failing: bool) {

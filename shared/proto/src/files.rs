@@ -1,4 +1,4 @@
-//! Keys, records and rosters on disk. All are PEM, which survives mail, editors and secret stores.
+//! Keys, records, revocations and rosters on disk. All are PEM, which survives mail, editors and secret stores.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -8,12 +8,15 @@ use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
 use pem::{EncodeConfig, LineEnding, Pem};
 
 use crate::record::Record;
+use crate::trust::Revocation;
+use crate::wire::Reader;
 use crate::{Identity, Network, Roster};
 
 /// Well above the largest roster.
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const KEY_LABEL: &str = "PRIVATE KEY";
 const RECORD_LABEL: &str = "IACP RECORD";
+const REVOCATION_LABEL: &str = "IACP REVOCATION";
 const ROSTER_LABEL: &str = "IACP ROSTER";
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -62,6 +65,29 @@ impl Record {
 
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
         write_pem(path.as_ref(), RECORD_LABEL, [self.as_bytes()])
+    }
+
+    /// The record, as [`Record::save`] writes it.
+    pub fn to_pem(&self) -> String {
+        armour(RECORD_LABEL, self.as_bytes())
+    }
+}
+
+impl Revocation {
+    /// Reads what [`Revocation::save`] wrote. The signatures are not checked here.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        let (path, problem) = (path.as_ref(), "the certificate is cut short or malformed");
+        let bytes = read_pem(path, REVOCATION_LABEL)?.swap_remove(0);
+        let mut reader = Reader::new(&bytes);
+        let revocation = Self::read(&mut reader).and_then(|read| reader.finish().map(|()| read));
+        revocation.map_err(|_| FileError::new(path, problem))
+    }
+
+    /// Whoever has the file can end the key, so it is kept like one: mode 0600, never overwritten.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
+        let mut bytes = Vec::new();
+        self.write(&mut bytes);
+        write_durably(path.as_ref(), armour(REVOCATION_LABEL, &bytes).as_bytes(), Mode::Secret)
     }
 }
 

@@ -17,6 +17,7 @@ pub mod routing;
 pub mod signature;
 pub mod ticket;
 mod time;
+pub mod trust;
 pub mod wire;
 
 pub use identity::{Eid, EidError, Identity};

@@ -5,19 +5,19 @@ mod keep;
 mod report;
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use iacp_client::{
-    Agent, Client, Config, Content, Eid, Error, Identity, Journal, Network, Published, Record,
-    expiry_after,
+    Agent, Client, Config, Content, Eid, Error, Form, Identity, Journal, Network, Published,
+    Record, expiry_after,
 };
 use iacp_proto::record::{Policy, stamp};
 use serde_json::json;
 
 use self::fleet::Fleet;
 use self::report::{published_fields, write_failure};
-use super::connection::{Connection, span_within};
+use super::connection::{Connection, load_key, span_within};
 use crate::output::{Exit, Failure, Output, row, table, timestamp};
 
 #[derive(clap::Args)]
@@ -28,6 +28,12 @@ struct Whereabouts {
     /// A URI at which the agent answers; repeat it for several
     #[arg(long = "endpoint", value_name = "URI")]
     endpoints: Vec<String>,
+    /// Names the software that the agent runs: 64 hex digits, such as a SHA-256
+    #[arg(long, value_name = "HEX", value_parser = digest)]
+    app_digest: Option<[u8; 32]>,
+    /// Co-sign as the agent's host, which then loses reputation with the agent's offences
+    #[arg(long, value_name = "FILE")]
+    host_key: Option<PathBuf>,
     /// How long the record lives, at most 48h
     #[arg(long, value_name = "T", default_value = "48h", value_parser = ttl)]
     ttl: Duration,
@@ -37,7 +43,16 @@ fn ttl(text: &str) -> Result<Duration, String> {
     span_within(text, Policy::MAX_TTL)
 }
 
+fn digest(text: &str) -> Result<[u8; 32], &'static str> {
+    let digits = text.trim().trim_start_matches("sha256:");
+    digits.parse().map(|Eid(bytes)| bytes).map_err(|_| "a digest is 64 hex digits")
+}
+
 impl Whereabouts {
+    fn host(&self) -> Result<Option<Identity>, Failure> {
+        self.host_key.as_deref().map(load_key).transpose()
+    }
+
     /// Checked before any network is used or any generation spent.
     fn content(&self) -> Result<Content, Failure> {
         if self.locator.is_none() && self.endpoints.is_empty() {
@@ -45,8 +60,11 @@ impl Whereabouts {
                 "give --locator, --endpoint or both; `iacp unpublish` takes them away",
             ));
         }
-        let content =
-            Content { locator: self.locator, endpoints: self.endpoints.clone(), app_digest: None };
+        let content = Content {
+            locator: self.locator,
+            endpoints: self.endpoints.clone(),
+            app_digest: self.app_digest,
+        };
         content.validate().map_err(Failure::usage)?;
         Ok(content)
     }
@@ -62,37 +80,32 @@ struct Submitter {
 }
 
 impl Submitter {
-    fn config(&self, agent: Option<&Identity>) -> Result<Config, Failure> {
+    fn config(&self, agent: Option<&Identity>, host: Option<Identity>) -> Result<Config, Failure> {
         let publisher = self.publisher_key.as_deref().map(load_key).transpose()?;
-        Ok(self.connection.config(publisher.or(agent.cloned())))
-    }
-
-    fn submit(
-        &self,
-        eid: Eid,
-        agent: Option<&Identity>,
-        output: Output,
-        act: impl FnOnce(&mut Client) -> Result<Published, Error>,
-    ) -> Result<(), Failure> {
-        let result = Client::connect(self.config(agent)?).and_then(|mut client| act(&mut client));
-        let published = result.map_err(|error| write_failure(eid, error))?;
-        let Published { record, replicas, needed } = &published;
-        let verb = if record.is_reachable() { "published" } else { "unpublished" };
-        output.print(
-            &published_fields(&published),
-            table([
-                row![verb, eid],
-                row!["generation", record.generation()],
-                row!["replicas", format!("{replicas} have it on disk, {needed} needed")],
-                row!["expires", timestamp(record.expires_ms())],
-            ]),
-        );
-        Ok(())
+        Ok(Config { host, ..self.connection.config(publisher.or(agent.cloned())) })
     }
 }
 
-fn load_key(path: &Path) -> Result<Identity, Failure> {
-    Identity::load(path).map_err(Failure::usage)
+fn submit(
+    config: Config,
+    eid: Eid,
+    output: Output,
+    act: impl FnOnce(&mut Client) -> Result<Published, Error>,
+) -> Result<(), Failure> {
+    let result = Client::connect(config).and_then(|mut client| act(&mut client));
+    let published = result.map_err(|error| write_failure(eid, error))?;
+    let Published { record, replicas, needed } = &published;
+    let verb = if record.is_reachable() { "published" } else { "unpublished" };
+    output.print(
+        &published_fields(&published),
+        table([
+            row![verb, eid],
+            row!["generation", record.generation()],
+            row!["replicas", format!("{replicas} have it on disk, {needed} needed")],
+            row!["expires", timestamp(record.expires_ms())],
+        ]),
+    );
+    Ok(())
 }
 
 #[derive(clap::Args)]
@@ -101,11 +114,11 @@ pub struct Publish {
     #[arg(long, value_name = "FILE", required_unless_present_any = ["record", "manifest"])]
     key: Option<PathBuf>,
     /// Submit a record from `iacp sign` instead
-    #[arg(long, value_name = "REC", conflicts_with_all = ["key", "locator", "endpoints", "ttl", "keep"])]
+    #[arg(long, value_name = "REC", conflicts_with_all = ["key", "locator", "endpoints", "ttl", "keep", "app_digest", "host_key"])]
     record: Option<PathBuf>,
     /// Publish a fleet instead: JSON Lines of key (a path, from the manifest's folder), locator and
     /// endpoints, at most 16 KiB each
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["key", "record", "locator", "endpoints"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["key", "record", "locator", "endpoints", "app_digest"])]
     manifest: Option<PathBuf>,
     /// Stay, refresh at half the TTL and restore what the replicas lose, until SIGINT or SIGTERM
     #[arg(long)]
@@ -120,13 +133,13 @@ impl Publish {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         if let Some(path) = &self.record {
             let record = Record::load(path).map_err(Failure::usage)?;
-            return self
-                .submitter
-                .submit(record.eid(), None, output, |client| client.store(record));
+            return submit(self.submitter.config(None, None)?, record.eid(), output, |client| {
+                client.store(record)
+            });
         }
-        let ttl = self.whereabouts.ttl;
+        let (ttl, host) = (self.whereabouts.ttl, self.whereabouts.host()?);
         if let Some(path) = &self.manifest {
-            let (config, fleet) = (self.submitter.config(None)?, Fleet::open(path, output)?);
+            let (config, fleet) = (self.submitter.config(None, host)?, Fleet::open(path, output)?);
             return if self.keep {
                 keep::fleet(config, ttl, fleet, output)
             } else {
@@ -135,13 +148,11 @@ impl Publish {
         }
         let (identity, content) =
             (load_key(&self.key.unwrap_or_default())?, self.whereabouts.content()?);
+        let config = self.submitter.config(Some(&identity), host)?;
         if self.keep {
-            let config = self.submitter.config(Some(&identity))?;
             return keep::one(config, ttl, Agent { identity, content }, output);
         }
-        self.submitter.submit(identity.eid(), Some(&identity), output, |client| {
-            client.publish(&identity, &content, ttl)
-        })
+        submit(config, identity.eid(), output, |client| client.publish(&identity, &content, ttl))
     }
 }
 
@@ -157,7 +168,9 @@ pub struct Unpublish {
 impl Unpublish {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let agent = load_key(&self.key)?;
-        self.submitter.submit(agent.eid(), Some(&agent), output, |client| client.unpublish(&agent))
+        submit(self.submitter.config(Some(&agent), None)?, agent.eid(), output, |client| {
+            client.unpublish(&agent)
+        })
     }
 }
 
@@ -192,7 +205,9 @@ impl Sign {
             }
             None => journal.next(0)?,
         };
-        let record = Record::sign(
+        let record = Record::sign_as(
+            Form::of(&content),
+            self.whereabouts.host()?.as_ref(),
             &self.network,
             &agent,
             generation,

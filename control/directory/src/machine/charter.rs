@@ -57,13 +57,9 @@ impl Charter {
             }
         };
         // All that is still true is written again below.
-        let is_kept = |note: &&Note| matches!(note, Note::Peers);
-        let unsaved = saved
-            .notes
-            .keys()
-            .filter(|note| !is_kept(note))
-            .map(|note| (note.clone(), None))
-            .collect();
+        let is_own =
+            |note: &&Note| matches!(note, Note::Newborn | Note::Roster(_) | Note::CaughtUp);
+        let unsaved = saved.notes.keys().filter(is_own).map(|note| (note.clone(), None)).collect();
         let mut charter = Self { own, view: View::new(membership, own), caught_up_at: 0, unsaved };
         for roster in rosters {
             let is_founder = roster.version() == 1
@@ -136,6 +132,15 @@ impl Charter {
         self.view.rosters.push(roster.clone());
         self.view.membership = Membership::Roster(roster.clone());
         self.place(roster.placement().clone(), has_lost_a_node);
+    }
+
+    /// An earlier version, which serves only to check certificates.
+    pub(super) fn recall(&mut self, roster: Arc<Roster>) {
+        let rosters = &mut self.view.rosters;
+        if let Err(at) = rosters.binary_search_by_key(&roster.version(), |held| held.version()) {
+            self.unsaved.insert(Note::Roster(roster.version()), Some(roster.as_bytes().to_vec()));
+            rosters.insert(at, roster);
+        }
     }
 
     /// Keys come to this node only when another goes.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use iacp_planes::{Fabric, Fetched, Tables};
-use iacp_proto::record::{Policy, Record, Versions};
-use iacp_proto::wire::Reason;
+use iacp_planes::{Fabric, Fetched, Offer, Tables};
+use iacp_proto::record::Policy;
+use iacp_proto::trust::{Dossier, Ledger};
 use iacp_proto::{Key, Now};
 
 use super::records::decode;
@@ -16,19 +16,27 @@ pub(super) struct Intake {
 }
 
 impl Intake {
-    /// Gives the number of records sent, or `None` if some of `items` could not be.
-    pub fn take(&self, now: Now, key: &Key, items: &[u8], pull: Option<u32>) -> Option<usize> {
-        let theirs = Versions::decode(items).ok()?;
-        let ours = self.tables.records.read(key, decode).unwrap_or_default();
-        let is_news = |record: &&Record| {
-            ours.clone().merge(record)
-                && self.policy.check_copy(record, now.unix_ms) != Err(Reason::Expired)
-        };
-        let send = |record: &Record| {
-            (record.eid().key() == *key
-                && self.fabric.copies.push(Fetched { record: record.clone(), pull }))
-            .then_some(1)
-        };
-        theirs.records().iter().filter(is_news).map(send).sum()
+    /// Gives the number of offers sent, with the ledger among them; `None` if some could not be.
+    pub fn take(
+        &self,
+        now: Now,
+        key: &Key,
+        items: &[u8],
+        pull: Option<u32>,
+    ) -> Option<(usize, Ledger)> {
+        let theirs = Dossier::decode(items).ok()?;
+        if self.policy.have_lapsed(items, now.unix_ms) {
+            return Some(Default::default());
+        }
+        theirs.eid().filter(|eid| eid.key() == *key)?;
+        let mut ours = self.tables.records.read(key, decode).unwrap_or_default();
+        let records = theirs.versions.records().iter().filter(|record| ours.versions.merge(record));
+        let mut offers: Vec<_> = records.cloned().map(Offer::Copy).collect();
+        let has_news = ours.ledger.merge(theirs.ledger.entries());
+        let ledger = if has_news { theirs.ledger } else { Ledger::default() };
+        offers.extend(has_news.then(|| Offer::Ledger(ledger.clone())));
+        let count = offers.len();
+        let send = |offer| self.fabric.copies.push(Fetched { key: *key, offer, pull });
+        offers.into_iter().all(send).then_some((count, ledger))
     }
 }

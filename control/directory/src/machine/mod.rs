@@ -2,28 +2,29 @@
 
 mod charter;
 mod departure;
+mod events;
 mod hold_down;
 mod intake;
 mod liveness;
 mod neighbours;
+mod offers;
 mod peers;
 mod records;
 mod repair;
 mod requests;
 mod strays;
 mod sync;
+mod trust;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use iacp_planes::{Fabric, Tables, Upkeep, View, WorkerLanes};
-use iacp_proto::call::{
-    Answer, Caller, Event, Failure, Machine, Operations, Overlay, Step, earliest,
-};
+use iacp_planes::{Fabric, Tables, View, WorkerLanes};
+use iacp_proto::call::{Caller, Machine, Operations, Overlay, Step, earliest};
 use iacp_proto::record::Policy;
 use iacp_proto::routing::RoutingConfig;
-use iacp_proto::wire::{Contact, Outbox, Reason, Reply};
+use iacp_proto::wire::{Contact, Outbox};
 use iacp_proto::{Eid, Key, Now, Roster};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
@@ -38,12 +39,9 @@ use self::records::Records;
 use self::repair::Repairs;
 use self::strays::Strays;
 use self::sync::{Asked, Digests, Sync};
-use crate::{Commit, Note, RepairConfig, Saved};
+use self::trust::{FilterDownload, Trust};
+use crate::{Commit, Note, QuorumConfig, RepairConfig, Saved};
 
-/// The most items taken from one lane in one step.
-const BATCH: usize = 2048;
-/// Each may cost a scan of one shard.
-const REQUEST_BATCH: usize = 8;
 const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// What one of control's own calls is for.
@@ -55,6 +53,8 @@ enum Errand {
     Repair(Key),
     Operation(Step),
     Leave(Eid),
+    Filter(Box<FilterDownload>),
+    /// Its answer does not matter.
     Announce,
 }
 
@@ -77,6 +77,7 @@ pub struct ControlSetup {
     pub has_bootstrap: bool,
     pub routing: RoutingConfig,
     pub repair: RepairConfig,
+    pub quorum: QuorumConfig,
     pub policy: Policy,
     pub fabric: Arc<Fabric>,
     /// Made from the charter's view, and filled from the store.
@@ -111,12 +112,15 @@ pub struct Control {
     digests: Digests,
     sync: Sync,
     strays: Strays,
+    trust: Trust,
 }
 
 impl Control {
     /// # Panics
     /// If the caller has no identity.
     pub fn new(now: Now, setup: ControlSetup) -> Self {
+        let identity = setup.caller.identity().expect("a node has a key").clone();
+        let trust = Trust::new(now, identity.clone(), &setup);
         let ControlSetup {
             caller,
             contact,
@@ -125,15 +129,13 @@ impl Control {
             has_bootstrap,
             mut routing,
             repair,
+            quorum: _,
             policy,
             fabric,
             tables,
             mut rng,
         } = setup;
-        let (identity, membership) = (
-            caller.identity().expect("a node has a key").clone(),
-            charter.view().membership.clone(),
-        );
+        let View { membership, rosters, .. } = charter.view().clone();
         if !membership.is_open() {
             // The admin has chosen the members, and they may well share a rack.
             (routing.subnet_per_bucket, routing.subnet_per_table) = (usize::MAX, usize::MAX);
@@ -148,14 +150,21 @@ impl Control {
         };
         let mut control = Self {
             digests: Digests::new(identity, caller.network().clone(), tables.clone()),
-            calls: Overlay::new(caller, membership, routing).taking_every_version(),
+            calls: Overlay::new(caller, membership, routing).taking_every_version(rosters),
             operations: Operations::new(HAND_OVER_TIMEOUT),
             outbox: Outbox::default(),
             arriving_roster: None,
             amendments_wait_until: Duration::ZERO,
             is_view_stale: true,
             has_news: true,
-            neighbours: Neighbours::new(now, contact, routing, origins, StdRng::from_rng(&mut rng)),
+            neighbours: Neighbours::new(
+                now,
+                contact,
+                routing,
+                origins,
+                tables.clone(),
+                StdRng::from_rng(&mut rng),
+            ),
             liveness: Liveness::new(repair, routing.ping_timeout),
             departures: Departures::default(),
             circle: Circle::default(),
@@ -163,7 +172,8 @@ impl Control {
             intake: Intake { policy, fabric: fabric.clone(), tables: tables.clone() },
             repairs: Repairs::default(),
             sync: Sync::new(repair.sync_interval),
-            strays: Strays::new(repair.sync_interval),
+            strays: Strays::new(repair.sync_interval, policy),
+            trust,
             own: contact,
             routing,
             repair,
@@ -179,6 +189,7 @@ impl Control {
         control.strays.put_off(now);
         control.follow_placement(now, false);
         control.catch_up_if_possible(now);
+        control.review_all(now, &saved.ledgers);
         control.publish_view();
         control
     }
@@ -190,6 +201,11 @@ impl Control {
     /// Sets the addresses of the configured bootstrap nodes, whenever their names have resolved.
     pub fn set_seeds(&mut self, now: Now, seeds: Vec<SocketAddr>) {
         self.neighbours.set_seeds(now, seeds);
+    }
+
+    /// Says how far off the wall clock can be. `None` if no time daemon has it in step.
+    pub fn set_clock_error(&mut self, error: Option<Duration>) {
+        self.trust.clock.kernel_error = error;
     }
 
     /// Begins a clean stop. The node goes on serving until [`Control::has_left`].
@@ -215,13 +231,16 @@ impl Control {
         let is_quiet = |lanes: &WorkerLanes| {
             let has_requests = !(lanes.upkeep.is_empty()
                 && lanes.peer_requests.is_empty()
-                && lanes.amendments.is_empty());
+                && lanes.amendments.is_empty()
+                && lanes.opinions.is_empty());
             !has_requests && (lanes.repairs.is_empty() || self.repairs.room() == 0)
         };
-        let has_writes =
-            !(self.fabric.verified.is_empty() && self.fabric.verified_copies.is_empty());
+        let has_writes = !(self.fabric.verified.is_empty()
+            && self.fabric.verified_evidence.is_empty()
+            && self.fabric.verified_copies.is_empty());
         (has_writes && self.records.room() > 0)
             || self.has_news
+            || self.has_filter_work()
             || !self.digests.is_ready()
             || !self.fabric.workers.iter().all(is_quiet)
     }
@@ -239,6 +258,7 @@ impl Control {
             Some(self.sync.deadline()),
             self.records.deadline(),
             strays,
+            self.trust.deadline(),
         ];
         earliest(timers).map_or(upkeep, |at| at.min(upkeep))
     }
@@ -276,121 +296,12 @@ impl Control {
         }
     }
 
-    fn take_lanes(&mut self, now: Now) {
-        let fabric = self.fabric.clone();
-        for lanes in &fabric.workers {
-            for upkeep in lanes.upkeep.drain(BATCH) {
-                match upkeep {
-                    Upkeep::Reply(mut reply) => {
-                        self.calls.receive(now, reply.path.peer, &mut reply.bytes)
-                    }
-                    Upkeep::Hello(contact) => self.on_hello(now, contact),
-                    Upkeep::Announce(member, version) => {
-                        self.calls.hear_of_roster(now, member, version)
-                    }
-                }
-            }
-            for (requester, peer, request) in lanes.peer_requests.drain(REQUEST_BATCH) {
-                self.on_peer_request(now, requester, peer, request);
-            }
-            lanes.amendments.drain(1).for_each(|job| self.on_amendment(now, &job));
-            for key in lanes.repairs.drain(self.repairs.room()) {
-                let others = self
-                    .charter
-                    .duty()
-                    .placement
-                    .replicas(&key)
-                    .copied()
-                    .filter(|eid| *eid != self.own.eid);
-                self.repairs.start(now, key, others, &mut self.calls);
-            }
-        }
-        for checked in fabric.verified_copies.drain(self.records.room().min(BATCH)) {
-            match checked {
-                Ok(verified) => self.records.offer(verified),
-                Err(pull) => self.sync.on_taken(pull, false),
-            }
-        }
-        fabric
-            .verified
-            .drain(self.records.room().min(BATCH))
-            .for_each(|verified| self.records.offer(verified));
-    }
-
-    fn advance_calls(&mut self, now: Now) {
-        self.operations.advance(now, &mut self.calls);
-        self.calls.advance(now, &mut self.outbox);
-        while let Some(event) = self.calls.poll() {
-            match event {
-                Event::Answer(errand, answer) => self.on_answer(now, errand, answer),
-                Event::LookupDone(Errand::Neighbour(errand), lookup) => {
-                    self.neighbours.on_lookup_done(&errand, &lookup, &mut self.calls)
-                }
-                Event::LookupDone(Errand::Operation(step), lookup) => {
-                    self.operations.on_lookup(now, step, lookup, &mut self.calls)
-                }
-                Event::LookupDone(..) => {}
-                Event::Heard(contact) => self.neighbours.on_heard(now, contact, &mut self.calls),
-                Event::Silent(contact) => self.neighbours.on_silence(now, contact, &mut self.calls),
-                Event::NewerRoster(roster) => self.save_roster(&roster),
-            }
-            self.has_news = true;
-        }
-    }
-
-    fn on_answer(&mut self, now: Now, errand: Errand, answer: Answer) {
-        match errand {
-            Errand::Neighbour(errand) => {
-                match self.neighbours.on_answer(now, errand, answer, &mut self.calls) {
-                    Some(silent) if self.liveness.watches(&silent) => {
-                        self.liveness.check_on(now, &silent)
-                    }
-                    Some(silent) => self.neighbours.evict(now, &silent),
-                    None => {}
-                }
-            }
-            Errand::Heartbeat(peer) => self.on_heartbeat(now, peer, &answer),
-            Errand::Pull(id, asked) => self.sync.on_answer(
-                now,
-                (id, asked),
-                answer,
-                &mut self.digests,
-                &self.intake,
-                &mut self.calls,
-            ),
-            Errand::Repair(key) => self.repairs.on_answer(now, key, answer, &self.intake),
-            Errand::Operation(step) => {
-                self.operations.on_answer(now, step, answer, &mut self.calls)
-            }
-            Errand::Leave(peer) => self.departures.on_answer(now, peer, &answer, &mut self.calls),
-            Errand::Announce => {}
-        }
-    }
-
-    fn on_heartbeat(&mut self, now: Now, peer: Eid, answer: &Answer) {
-        match answer {
-            Ok(Reply::Pong(pong)) => self.calls.hear_of_roster(now, peer, pong.roster_version),
-            // This node may have been removed.
-            Err(Failure::Refused(refusal)) if refusal.reason == Reason::NotMember => {
-                self.calls.hear_of_roster(now, peer, u32::MAX)
-            }
-            _ => {}
-        }
-        if answer.is_ok() {
-            self.hear_from(now, peer);
-        }
-        if self.liveness.on_heartbeat(now, &peer, !answer.as_ref().is_err_and(Failure::is_absence))
-        {
-            self.neighbours.evict(now, &peer);
-        }
-    }
-
     /// Brings the placement, the records and the workers' view up to date with what has happened.
     fn mend(&mut self, now: Now) {
         self.has_news = false;
         self.records
             .take_settled_copies()
-            .for_each(|(pull, is_held)| self.sync.on_taken(pull, is_held));
+            .for_each(|(pull, is_held)| _ = self.sync.on_taken(pull, is_held));
         let contacts = self.neighbours.take_changes();
         self.follow_placement(now, contacts.is_some());
         if let Some(contacts) = contacts {
@@ -412,7 +323,11 @@ impl Control {
             }
         }
         self.catch_up_if_possible(now);
-        self.hand_over(now);
+        self.take_completions(now);
+        self.tend_trust(now);
+        if self.may_hand_over() {
+            self.strays.advance(now, &mut self.digests, &self.tables, &mut self.operations);
+        }
         if let Some(peers) = self.neighbours.take_unsaved(now) {
             self.records.note(Note::Peers, Some(peers));
         }
@@ -425,20 +340,6 @@ impl Control {
             && self.digests.is_ready()
             && view.membership.admits(&self.own.eid)
             && !self.records.is_forgetting()
-    }
-
-    fn hand_over(&mut self, now: Now) {
-        while let Some((id, completion)) = self.operations.poll() {
-            if let Some((key, versions)) = self.strays.on_completion(now, id, &completion)
-                && self.charter.duty().is_caught_up()
-                && !self.digests.is_holder(&key)
-            {
-                self.records.forget(key, &versions);
-            }
-        }
-        if self.may_hand_over() {
-            self.strays.advance(now, &mut self.digests, &self.tables, &mut self.operations);
-        }
     }
 
     fn publish_view(&mut self) {

@@ -7,6 +7,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use iacp_planes::Tables;
 use iacp_proto::call::{Answer, OwnedRequest, Peer};
 use iacp_proto::routing::{ContactIndex, Insertion, Lookup, RoutingConfig, RoutingTable};
 use iacp_proto::wire::{Contact, Reply, Request};
@@ -48,6 +49,7 @@ pub(super) struct Neighbours {
     own: Contact,
     config: RoutingConfig,
     table: RoutingTable,
+    tables: Arc<Tables>,
     has_changed: bool,
     solitude: Option<Duration>,
     hold_down: Option<HoldDown>,
@@ -78,6 +80,7 @@ impl Neighbours {
         own: Contact,
         config: RoutingConfig,
         origins: Origins<'_>,
+        tables: Arc<Tables>,
         rng: StdRng,
     ) -> Self {
         Self {
@@ -96,6 +99,7 @@ impl Neighbours {
             config,
             table: RoutingTable::new(own.eid.key(), config),
             has_changed: false,
+            tables,
             seeds: Vec::new(),
             probes: BTreeSet::new(),
             greeters: BTreeMap::new(),
@@ -230,7 +234,10 @@ impl Neighbours {
                 }
             }
             (Errand::Probe(eid, address), Ok(Reply::Pong(pong))) => {
-                self.admit(now, Contact { eid, address, generation: pong.generation }, calls);
+                // It may have been barred while the probe was out.
+                if !self.tables.barred.contains(&eid) {
+                    self.admit(now, Contact { eid, address, generation: pong.generation }, calls);
+                }
                 calls.hear_of_roster(now, eid, pong.roster_version);
             }
             // Silence at some other address, which anyone may have claimed for it, says nothing.
@@ -353,8 +360,10 @@ impl Neighbours {
 
     fn probe(&mut self, now: Now, contact: Contact, request: OwnedRequest, calls: &mut Calls) {
         let Contact { eid, address, .. } = contact;
-        let is_admitted =
-            eid != self.own.eid && contact.is_unicast() && calls.membership().admits(&eid);
+        let is_admitted = eid != self.own.eid
+            && contact.is_unicast()
+            && calls.membership().admits(&eid)
+            && !self.tables.barred.contains(&eid);
         let is_held_down =
             self.hold_down.as_ref().is_some_and(|hold_down| hold_down.holds(now.uptime, &eid));
         if is_admitted

@@ -6,12 +6,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use iacp_planes::{Fabric, Held, Origin, RecordTable, Tables, Verified};
-use iacp_proto::record::{Policy, Versions};
-use iacp_proto::wire::{Reason, Reply, StoreAck};
-use iacp_proto::{Key, Now};
+use iacp_planes::{Fabric, Held, Origin, RecordTable, Tables};
+use iacp_proto::record::Policy;
+use iacp_proto::trust::Dossier;
+use iacp_proto::wire::{Items, Kind, Reader, Reason, Refusal, Reply};
+use iacp_proto::{Eid, Key, Now};
 
 use super::charter::Notes;
+use super::offers::Awaited;
 use super::sync::Digests;
 use crate::{Commit, Note, Saved};
 
@@ -26,9 +28,23 @@ const NOTE_RETRY: Duration = Duration::from_secs(1);
 struct Change {
     row: u64,
     /// Empty for a key that is being forgotten.
-    versions: Versions,
-    /// Each with the generation that it submitted.
-    waiters: Vec<(Origin, u64)>,
+    dossier: Dossier,
+    waiters: Vec<Waiter>,
+}
+
+impl Change {
+    fn forgetting(row: u64) -> Self {
+        Self { row, dossier: Dossier::default(), waiters: Vec::new() }
+    }
+}
+
+pub(super) type Waiter = (Origin, Awaited);
+
+/// Keys with a record, and keys with evidence alone. Each sort has its own limit.
+#[derive(Clone, Copy, Debug, Default)]
+struct Counts {
+    agents: usize,
+    strangers: usize,
 }
 
 type Batch = BTreeMap<Key, Change>;
@@ -50,7 +66,11 @@ pub(super) struct Records {
     /// Offers since the last commit began.
     gathered: usize,
     /// Keys that have no row on disk yet, in `gathering` and in `committing`.
-    new_keys: [usize; 2],
+    new_keys: [Counts; 2],
+    /// In the table.
+    strangers: usize,
+    /// Whose ledgers have changed on disk, or gone.
+    changed_ledgers: Vec<Eid>,
     next_shard: usize,
     next_prune: Duration,
     /// The time that pruning goes by. It follows the wall clock at no more than twice the speed of
@@ -85,7 +105,9 @@ impl Records {
             settled_copies: Vec::new(),
             forgets: [false; 2],
             gathered: 0,
-            new_keys: [0; 2],
+            new_keys: Default::default(),
+            strangers: saved.strangers,
+            changed_ledgers: Vec::new(),
             next_shard: 0,
             next_prune: now.uptime,
         }
@@ -113,19 +135,19 @@ impl Records {
         self.settled_copies.drain(..)
     }
 
+    pub fn take_changed_ledgers(&mut self) -> Vec<Eid> {
+        std::mem::take(&mut self.changed_ledgers)
+    }
+
     /// Unless something has come for `key` beyond `handed_over`.
-    pub fn forget(&mut self, key: Key, handed_over: &Versions) {
+    pub fn forget(&mut self, key: Key, handed_over: &Dossier) {
         let unchanged = self
             .tables
             .records
             .read(&key, |held| (decode(held) == *handed_over).then_some(held.row))
             .flatten();
         if let Some(row) = unchanged.filter(|_| !self.committing.contains_key(&key)) {
-            self.gathering.entry(key).or_insert(Change {
-                row,
-                versions: Versions::default(),
-                waiters: Vec::new(),
-            });
+            self.gathering.entry(key).or_insert(Change::forgetting(row));
             self.forgets[0] = true;
         }
     }
@@ -134,45 +156,69 @@ impl Records {
         self.forgets.contains(&true)
     }
 
-    pub fn offer(&mut self, Verified { key, record, origin }: Verified) {
-        let waiter = Some((origin, record.generation()));
-        if let Some(change) = self.gathering.get_mut(&key) {
-            self.gathered += 1;
-            // A key that was about to be forgotten stays after all, with what it had.
-            if change.versions.records().is_empty() {
-                change.versions = self.tables.records.read(&key, decode).unwrap_or_default();
-            }
-            change.versions.merge(&record);
-            return change.waiters.extend(waiter);
-        }
-        let (row, mut versions) = match self.committing.get(&key) {
-            Some(change) => (Some(change.row), change.versions.clone()),
+    pub fn has_room_for_a_stranger(&self) -> bool {
+        self.counts().strangers < self.policy.stranger_limit
+    }
+
+    /// `apply` says whether it has changed the dossier. The waiter hears once all that `apply` saw
+    /// is on disk.
+    pub fn amend(
+        &mut self,
+        key: Key,
+        waiter: Waiter,
+        apply: impl FnOnce(&mut Dossier) -> Result<bool, Refusal>,
+    ) {
+        // A key that was about to be forgotten stays after all, with what it had.
+        let gathered = self.gathering.get(&key).filter(|change| !change.dossier.is_empty());
+        let (row, mut dossier) = match gathered.or(self.committing.get(&key)) {
+            Some(change) => (Some(change.row), change.dossier.clone()),
             None => self
                 .tables
                 .records
                 .read(&key, |held| (Some(held.row), decode(held)))
                 .unwrap_or_default(),
         };
-        if row.is_none()
-            && self.tables.records.len() + self.new_keys.iter().sum::<usize>() >= self.policy.limit
-        {
-            return self.refuse(Reason::Full, waiter);
-        }
-        if versions.merge(&record) {
-            let row = row.unwrap_or_else(|| {
-                self.new_keys[0] += 1;
-                self.next_row += 1;
-                self.next_row - 1
-            });
-            self.gathered += 1;
-            self.gathering
-                .insert(key, Change { row, versions, waiters: waiter.into_iter().collect() });
+        let has_changed = match apply(&mut dossier) {
+            Ok(has_changed) => has_changed,
+            Err(refusal) => return self.answer(waiter.0, Reply::Error(refusal)),
+        };
+        if has_changed || self.gathering.contains_key(&key) {
+            let Some(row) = row.or_else(|| self.new_row(&dossier)) else {
+                return self.refuse(Reason::Full, [waiter]);
+            };
+            let change = self.gathering.entry(key).or_insert(Change::forgetting(row));
+            change.dossier = dossier;
+            change.waiters.push(waiter);
         } else if let Some(change) = self.committing.get_mut(&key) {
-            self.gathered += 1;
-            change.waiters.extend(waiter);
+            change.waiters.push(waiter);
         } else {
-            self.acknowledge(&versions, waiter);
+            return self.acknowledge(&dossier, [waiter]);
         }
+        self.gathered += 1;
+    }
+
+    fn counts(&self) -> Counts {
+        let [gathering, committing] = self.new_keys;
+        let agents = self.tables.records.len().saturating_sub(self.strangers);
+        Counts {
+            agents: agents + gathering.agents + committing.agents,
+            strangers: self.strangers + gathering.strangers + committing.strangers,
+        }
+    }
+
+    /// A key that has a row keeps it whatever is added, so an agent's revocation always has room.
+    fn new_row(&mut self, dossier: &Dossier) -> Option<u64> {
+        let (counts, new) = (self.counts(), &mut self.new_keys[0]);
+        let (count, limit, new) = if dossier.is_about_a_stranger() {
+            (counts.strangers, self.policy.stranger_limit, &mut new.strangers)
+        } else {
+            (counts.agents, self.policy.limit, &mut new.agents)
+        };
+        (count < limit).then(|| {
+            *new += 1;
+            self.next_row += 1;
+            self.next_row - 1
+        })
     }
 
     /// Looks at each shard once in every prune interval.
@@ -194,12 +240,7 @@ impl Records {
                 if self.policy.have_lapsed(held.items, self.believed.unix_ms)
                     && !self.committing.contains_key(key)
                 {
-                    let forget = Change {
-                        row: held.row,
-                        versions: Versions::default(),
-                        waiters: Vec::new(),
-                    };
-                    self.gathering.entry(*key).or_insert(forget);
+                    self.gathering.entry(*key).or_insert(Change::forgetting(held.row));
                 }
             });
         }
@@ -217,9 +258,9 @@ impl Records {
         }
         (self.is_committing, self.forgets) = (true, [false, self.forgets[0]]);
         std::mem::swap(&mut self.gathering, &mut self.committing);
-        self.new_keys = [0, self.new_keys[0]];
+        self.new_keys = [Counts::default(), self.new_keys[0]];
         let row = |change: &Change| {
-            (change.row, change.versions.generation().map(|_| change.versions.encode()))
+            (change.row, (!change.dossier.is_empty()).then(|| change.dossier.encode()))
         };
         let mut rows: Vec<_> = self.committing.values().map(row).collect();
         rows.sort_unstable_by_key(|(row, _)| *row);
@@ -234,7 +275,7 @@ impl Records {
         digests: &mut Digests,
     ) {
         self.tables.set_storage_failing(!is_durable);
-        (self.is_committing, self.new_keys[1], self.forgets[1]) = (false, 0, false);
+        (self.is_committing, self.new_keys[1], self.forgets[1]) = (false, Counts::default(), false);
         let changes = std::mem::take(&mut self.committing);
         if !is_durable {
             changes
@@ -247,44 +288,53 @@ impl Records {
             self.notes_wait_until = now.uptime + NOTE_RETRY;
             return;
         }
-        for (key, Change { row, versions, waiters }) in changes {
+        for (key, Change { row, dossier, waiters }) in changes {
             let at =
                 commit.rows.binary_search_by_key(&row, |(row, _)| *row).expect("it is this commit");
             let (table, items) = (&self.tables.records, commit.rows[at].1.as_deref());
-            if table.read(&key, |old| digests.change(&key, Some(old.items), items)).is_none() {
+            let old = table.read(&key, |old| {
+                digests.change(&key, Some(old.items), items);
+                let list = Items::read(&mut Reader::new(old.items));
+                list.is_ok_and(|list| list.has(Kind::Evidence)).then(|| decode(old))
+            });
+            let old_with_ledger = old.unwrap_or_else(|| {
                 digests.change(&key, None, items);
-            }
+                None
+            });
+            let was_stranger = old_with_ledger.as_ref().is_some_and(Dossier::is_about_a_stranger);
+            self.strangers = (self.strangers + usize::from(dossier.is_about_a_stranger()))
+                .saturating_sub(was_stranger.into());
+            self.changed_ledgers
+                .extend(dossier.ledger.eid().or(old_with_ledger.and_then(|old| old.eid())));
             match items {
                 Some(items) => table.put(key, Held { row, items }),
                 None => table.remove(&key),
             }
-            self.acknowledge(&versions, waiters);
+            self.acknowledge(&dossier, waiters);
         }
     }
 
-    fn acknowledge(&mut self, held: &Versions, waiters: impl IntoIterator<Item = (Origin, u64)>) {
-        let (roster_version, generation) =
-            (self.tables.view().membership.version(), held.generation().unwrap_or(0));
-        for (origin, submitted) in waiters {
-            let ack = StoreAck { roster_version, verdict: held.verdict(submitted), generation };
-            self.answer(origin, Reply::StoreAck(ack));
+    fn acknowledge(&mut self, held: &Dossier, waiters: impl IntoIterator<Item = Waiter>) {
+        let roster_version = self.tables.view().membership.version();
+        for (origin, awaited) in waiters {
+            self.answer(origin, awaited.reply(held, roster_version));
         }
     }
 
-    fn refuse(&mut self, reason: Reason, waiters: impl IntoIterator<Item = (Origin, u64)>) {
+    fn refuse(&mut self, reason: Reason, waiters: impl IntoIterator<Item = Waiter>) {
         waiters.into_iter().for_each(|(origin, _)| self.answer(origin, reason.into()));
     }
 
-    fn answer(&mut self, origin: Origin, reply: Reply<Vec<u8>>) {
+    pub fn answer(&mut self, origin: Origin, reply: Reply<Vec<u8>>) {
         match origin {
             Origin::Submitted(requester) => self.fabric.reply(requester, reply),
             Origin::Fetched(pull) => self
                 .settled_copies
-                .extend(pull.map(|pull| (pull, matches!(reply, Reply::StoreAck(_))))),
+                .extend(pull.map(|pull| (pull, !matches!(reply, Reply::Error(_))))),
         }
     }
 }
 
-pub(super) fn decode(held: Held<'_>) -> Versions {
-    Versions::decode(held.items).expect("only decoded records are published")
+pub(super) fn decode(held: Held<'_>) -> Dossier {
+    Dossier::decode(held.items).expect("only decoded records are published")
 }

@@ -24,7 +24,9 @@ impl Control {
     }
 
     pub(super) fn hear_from(&mut self, now: Now, peer: Eid) {
-        if !self.departures.has_just_left(now, &peer) && self.liveness.revive(&peer) {
+        let is_welcome =
+            !self.departures.has_just_left(now, &peer) && !self.tables.barred.contains(&peer);
+        if is_welcome && self.liveness.revive(&peer) {
             self.follow_placement(now, false);
             self.sync.hurry(now, peer);
         }

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use iacp_planes::Tables;
-use iacp_proto::call::{Completion, OperationId, Operations, Task};
-use iacp_proto::record::Versions;
+use iacp_proto::call::{OperationId, Operations, Task, WriteError};
+use iacp_proto::record::Policy;
+use iacp_proto::trust::Dossier;
+use iacp_proto::wire::{Kind, Reason};
 use iacp_proto::{Key, Now};
 
 use super::records::decode;
@@ -17,13 +19,14 @@ const MAX_SCANNED: usize = 2048;
 
 #[derive(Debug)]
 struct Parcel {
-    versions: Versions,
+    dossier: Dossier,
     unconfirmed: usize,
 }
 
 pub(super) struct Strays {
     /// The wait after a change of holders, and after a failure.
     pause: Duration,
+    policy: Policy,
     not_before: Duration,
     /// Where the next scan begins, so that a shard that keeps failing blocks no other.
     next_shard: usize,
@@ -32,9 +35,10 @@ pub(super) struct Strays {
 }
 
 impl Strays {
-    pub fn new(pause: Duration) -> Self {
+    pub fn new(pause: Duration, policy: Policy) -> Self {
         Self {
             pause,
+            policy,
             not_before: Duration::ZERO,
             next_shard: 0,
             parcels: BTreeMap::new(),
@@ -73,12 +77,12 @@ impl Strays {
             tables.records.scan(shard, |key, held| {
                 scanned += 1;
                 if self.parcels.len() < MAX_KEYS && !digests.is_holder(key) {
-                    let versions = decode(held);
-                    let begin =
-                        |record: &_| (operations.begin(Task::HandOver(Clone::clone(record))), *key);
-                    self.operations.extend(versions.records().iter().map(begin));
-                    self.parcels
-                        .insert(*key, Parcel { unconfirmed: versions.records().len(), versions });
+                    let dossier = decode(held);
+                    let tasks = hand_overs(now, &self.policy, *key, &dossier);
+                    let unconfirmed = tasks.len();
+                    self.operations
+                        .extend(tasks.into_iter().map(|task| (operations.begin(task), *key)));
+                    self.parcels.insert(*key, Parcel { dossier, unconfirmed });
                 }
             });
             if self.parcels.len() == before {
@@ -91,20 +95,33 @@ impl Strays {
         }
     }
 
-    /// Gives a key once enough of its replicas have these versions, or newer ones.
-    pub fn on_completion(
+    /// Gives a key once enough of its replicas have this dossier, or more.
+    pub fn on_delivery(
         &mut self,
         now: Now,
         id: OperationId,
-        completion: &Completion,
-    ) -> Option<(Key, Versions)> {
+        result: Result<(), WriteError>,
+    ) -> Option<(Key, Dossier)> {
         let key = self.operations.remove(&id)?;
-        if !matches!(completion, Completion::Stored(Ok(_))) {
+        let parcel = self.parcels.get_mut(&key)?;
+        // A voter's copy of what the replicas have turned down was never acknowledged by anyone.
+        let is_voters_copy = parcel.dossier.is_about_a_stranger()
+            && parcel.dossier.ledger.entries().all(|entry| entry.certificate.is_none());
+        if result.is_err_and(|error| !(is_voters_copy && matches!(error, WriteError::Refused(refusal) if refusal.reason != Reason::StorageFailed))) {
             self.put_off(now);
             return None;
         }
-        let parcel = self.parcels.get_mut(&key)?;
         parcel.unconfirmed -= 1;
-        (parcel.unconfirmed == 0).then(|| (key, parcel.versions.clone()))
+        (parcel.unconfirmed == 0).then(|| (key, parcel.dossier.clone()))
     }
+}
+
+/// A record that has lapsed is held only for its ledger's sake, and no replica takes it alone.
+fn hand_overs(now: Now, policy: &Policy, key: Key, dossier: &Dossier) -> Vec<Task> {
+    let records = dossier.versions.records().iter().filter(|record| {
+        dossier.ledger.is_empty() || policy.check_copy(record, now.unix_ms) != Err(Reason::Expired)
+    });
+    let records = records.map(|record| (Kind::Locator, record.shared()));
+    let entries = dossier.ledger.entries().map(|entry| (Kind::Evidence, entry.encode().into()));
+    records.chain(entries).map(|(kind, item)| Task::HandOver(key, kind, item)).collect()
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use iacp_planes::{Held, RecordTable};
-use iacp_proto::record::{Record, Versions};
+use iacp_proto::record::Record;
+use iacp_proto::trust::Dossier;
+use iacp_proto::{Eid, Key};
 
 /// What a node keeps beside its records.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -15,6 +17,12 @@ pub enum Note {
     CaughtUp,
     /// Contacts to try at the next start.
     Peers,
+    /// Empty. A revoked or slashed key that matters here and is held elsewhere.
+    Barred(Eid),
+    /// The offences that this host shares the blame for.
+    Liabilities(Eid),
+    /// One line of the conflict log, as JSON.
+    Conflict(u64),
 }
 
 impl Note {
@@ -24,15 +32,22 @@ impl Note {
             Self::Roster(version) => format!("roster/{version}"),
             Self::CaughtUp => "caught-up".into(),
             Self::Peers => "peers".into(),
+            Self::Barred(eid) => format!("barred/{eid}"),
+            Self::Liabilities(host) => format!("liabilities/{host}"),
+            Self::Conflict(number) => format!("conflict/{number}"),
         }
     }
 
     pub(super) fn named(name: &str) -> Option<Self> {
-        let roster = || Some(Self::Roster(name.strip_prefix("roster/")?.parse().ok()?));
-        [Self::Newborn, Self::CaughtUp, Self::Peers]
-            .into_iter()
-            .find(|note| note.name() == name)
-            .or_else(roster)
+        match name.split_once('/') {
+            Some(("roster", version)) => version.parse().ok().map(Self::Roster),
+            Some(("barred", eid)) => eid.parse().ok().map(Self::Barred),
+            Some(("liabilities", host)) => host.parse().ok().map(Self::Liabilities),
+            Some(("conflict", number)) => number.parse().ok().map(Self::Conflict),
+            _ => [Self::Newborn, Self::CaughtUp, Self::Peers]
+                .into_iter()
+                .find(|note| note.name() == name),
+        }
     }
 }
 
@@ -57,6 +72,10 @@ pub struct Saved {
     pub notes: BTreeMap<Note, Vec<u8>>,
     /// The latest expiry among the records, which tells roughly when the node last ran.
     pub latest_expiry_ms: Option<u64>,
+    /// The keys that have evidence.
+    pub ledgers: Vec<Key>,
+    /// How many of them have no record.
+    pub strangers: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -68,17 +87,20 @@ impl Saved {
     /// on the word of a clock that may be wrong.
     pub fn restore(&mut self, held: Held<'_>, table: &RecordTable) -> Result<(), DamagedRow> {
         self.next_row = held.row + 1;
-        let mut versions = Versions::decode(held.items).map_err(|_| DamagedRow(held.row))?;
-        let key = versions.records().first().ok_or(DamagedRow(held.row))?.eid().key();
-        self.latest_expiry_ms =
-            self.latest_expiry_ms.max(versions.records().iter().map(Record::expires_ms).max());
+        let mut dossier = Dossier::decode(held.items).map_err(|_| DamagedRow(held.row))?;
+        let key = dossier.eid().ok_or(DamagedRow(held.row))?.key();
+        let expiries = dossier.versions.records().iter().map(Record::expires_ms);
+        self.latest_expiry_ms = self.latest_expiry_ms.max(expiries.max());
         // A commit that reported failure may have reached the disk, so a key can have two rows.
-        match table.read(&key, |earlier| Versions::decode(earlier.items)) {
-            Some(Ok(earlier)) if versions.merge_all(&earlier) => {
-                table.put(key, Held { items: &versions.encode(), ..held })
-            }
-            _ => table.put(key, held),
+        let earlier = table.read(&key, |earlier| Dossier::decode(earlier.items).ok()).flatten();
+        self.strangers -= usize::from(earlier.as_ref().is_some_and(Dossier::is_about_a_stranger));
+        if earlier.is_some_and(|earlier| dossier.merge_all(&earlier)) {
+            table.put(key, Held { items: &dossier.encode(), ..held });
+        } else {
+            table.put(key, held);
         }
+        self.strangers += usize::from(dossier.is_about_a_stranger());
+        self.ledgers.extend((!dossier.ledger.is_empty()).then_some(key));
         Ok(())
     }
 }

@@ -3,8 +3,8 @@
 use iacp_planes::{Incident, Outcome};
 use iacp_proto::Now;
 use iacp_proto::wire::{
-    Envelope, Header, MAX_DATAGRAM_BYTES, MessageType, Outbox, Reason, Reassembled, Refusal, Reply,
-    Request, Sealing, Token,
+    Envelope, Header, Kind, MAX_DATAGRAM_BYTES, MessageType, Outbox, Reason, Reassembled, Refusal,
+    Reply, Request, Sealing, Token,
 };
 
 use super::guard::Denial;
@@ -91,6 +91,11 @@ impl Pipeline {
             let cause = (Outcome::UnknownTicket, Reason::UnknownTicket);
             return self.turn_away(now, &envelope, header.token, datagram, cause, outbox);
         };
+        if session.is_barred(&self.service.node.tables.barred) {
+            self.tickets.remove(sealing.ticket);
+            let cause = (Outcome::Barred, Reason::UnknownTicket);
+            return self.turn_away(now, &envelope, header.token, datagram, cause, outbox);
+        }
         if !session.window.is_fresh(sealing.counter) {
             return Outcome::Replayed;
         }
@@ -121,14 +126,23 @@ impl Pipeline {
                     Reassembled::Incomplete => return Ok(unanswered(Outcome::Part)),
                     Reassembled::TooLong => return Ok(unanswered(Outcome::Malformed)),
                 };
-                // Only a roster's members are trusted with a COPY.
-                if (message_type == MessageType::Store
-                    || message_type == MessageType::Copy && self.service.is_open())
-                    && let Ok(Request::Store(_, record) | Request::Copy(_, record)) =
-                        Request::parse(message_type, request)
-                {
-                    let queue = &self.service.lanes().stores;
-                    self.guard.admit_store(now, peer, holder, account, record, queue)?;
+                // Reads are most of the traffic, and are parsed only once.
+                let is_read =
+                    matches!(message_type, MessageType::FindValue | MessageType::FindNode);
+                match (!is_read).then(|| Request::parse(message_type, request).ok()).flatten() {
+                    // Only a roster's members are trusted with a COPY.
+                    Some(Request::Copy(..)) if !self.service.is_open() => {}
+                    Some(
+                        Request::Store(Kind::Locator, record)
+                        | Request::Copy(Kind::Locator, record),
+                    ) => {
+                        let queue = &self.service.lanes().stores;
+                        self.guard.admit_store(now, peer, holder, account, record, queue)?;
+                    }
+                    Some(Request::Submit(_) | Request::Commit(_) | Request::Copy(..)) => {
+                        self.guard.admit_evidence(now, peer, holder, account)?;
+                    }
+                    _ => {}
                 }
                 let ticket = Some(sealing.ticket);
                 let asker = Asker { envelope: &envelope, ticket, holder, is_proven: true };

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use iacp_planes::Barred;
 use iacp_proto::Eid;
 use iacp_proto::ticket::{ReplayWindow, Ticket, TicketKeys};
 use iacp_proto::wire::TicketId;
@@ -33,6 +34,18 @@ pub struct Session {
     /// Since the eviction hand last passed.
     pub was_used: bool,
     expires_at: Duration,
+    /// [`Barred::additions`] when the holder was last found good.
+    cleared_at: u64,
+}
+
+impl Session {
+    /// Costs one load, except for the first packet after a revocation.
+    #[inline]
+    pub fn is_barred(&mut self, barred: &Barred) -> bool {
+        let Some(holder) = &self.holder else { return false };
+        let additions = barred.additions();
+        std::mem::replace(&mut self.cleared_at, additions) != additions && barred.contains(holder)
+    }
 }
 
 pub struct TicketTable {
@@ -75,9 +88,23 @@ impl TicketTable {
             u64::from(self.worker) << 56 | (slot as u64) << 32 | u64::from(self.rng.next_u32()),
         );
         let (ticket, window) = (Ticket::new(id, keys), ReplayWindow::default());
-        self.slots[slot] =
-            Some(Session { ticket, window, holder, account, proven, was_used: false, expires_at });
+        self.slots[slot] = Some(Session {
+            ticket,
+            window,
+            holder,
+            account,
+            proven,
+            was_used: false,
+            expires_at,
+            cleared_at: 0,
+        });
         id
+    }
+
+    /// `id` must be one that [`TicketTable::get`] has just found.
+    pub fn remove(&mut self, id: TicketId) {
+        self.slots[slot_of(id)] = None;
+        self.free.push(slot_of(id) as u32);
     }
 
     /// In a full table a ticket in use gets a second chance, so a flood of handshakes displaces its own.

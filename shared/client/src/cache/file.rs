@@ -62,6 +62,11 @@ impl<'a> SavedCache<'a> {
         Ok(())
     }
 
+    pub(crate) fn taint(self, eid: Eid) -> Result<(), Error> {
+        self.open(false)?.iter_mut().for_each(|cache| cache.taint(Now::read().unix_ms, eid));
+        Ok(())
+    }
+
     /// The file is locked until the result is dropped.
     pub(super) fn open(self, may_create: bool) -> Result<Option<Cache<Slots>>, Error> {
         let path = StateFile::new(self.0.state_dir.as_deref(), "cache")?.path;
@@ -145,11 +150,11 @@ impl Shelf for Slots {
     }
 }
 
-fn encode(Entry { record, since_ms, confirmation }: &Entry) -> Vec<u8> {
+fn encode(Entry { record, since_ms, confirmation, is_tainted }: &Entry) -> Vec<u8> {
     let mut bytes = since_ms.to_be_bytes().to_vec();
     bytes.extend((record.as_bytes().len() as u16).to_be_bytes());
     bytes.extend(record.as_bytes());
-    bytes.push(confirmation.is_some().into());
+    bytes.extend([*is_tainted, confirmation.is_some()].map(u8::from));
     if let Some(Confirmation { source, answered, needed }) = *confirmation {
         bytes.extend(source.0);
         bytes.extend([answered, needed].into_iter().flat_map(|count| (count as u16).to_be_bytes()));
@@ -161,6 +166,7 @@ fn decode(bytes: &[u8]) -> Result<Entry, Malformed> {
     let mut reader = Reader::new(bytes);
     let since_ms = reader.u64()?;
     let record = Record::parse(reader.counted()?).map_err(|_| Malformed)?;
+    let is_tainted = reader.u8()? != 0;
     let confirmation = match reader.u8()? {
         0 => None,
         _ => Some(Confirmation {
@@ -169,5 +175,5 @@ fn decode(bytes: &[u8]) -> Result<Entry, Malformed> {
             needed: reader.u16()?.into(),
         }),
     };
-    Ok(Entry { record, since_ms, confirmation })
+    Ok(Entry { record, since_ms, confirmation, is_tainted })
 }

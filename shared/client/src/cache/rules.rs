@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use iacp_proto::call::{Resolution, Standing};
+use iacp_proto::call::Resolution;
 use iacp_proto::record::{Record, Versions};
+use iacp_proto::trust::{Ledger, Standing};
 use iacp_proto::{Eid, Key, Network};
 
 use super::Resolved;
@@ -17,6 +18,8 @@ pub(crate) struct Entry {
     /// Without it the entry is invalidated. It stays for the rest of its time only to keep older
     /// records out, such as the answer to a resolve that crossed a publish.
     pub confirmation: Option<Confirmation>,
+    /// There is evidence about the agent, so for the rest of its time no answer confirms it.
+    pub is_tainted: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -62,21 +65,32 @@ impl<S: Shelf> Cache<S> {
         let (record, mut versions) = (Some(entry.record.clone()), Versions::default());
         versions.merge(&entry.record);
         self.shelf.put(entry);
-        let standing = Standing::Nominal;
-        let resolution = Resolution { eid, standing, record, versions, answered, needed };
+        let (standing, ledger, successor) = (Standing::Nominal, Ledger::default(), None);
+        let resolution =
+            Resolution { eid, standing, ledger, successor, record, versions, answered, needed };
         Some(Resolved { resolution, cached_for: Some(age) })
     }
 
-    /// Takes in what the replicas have just said.
+    /// Takes in what the replicas have just said. An agent with a ledger is never served from here.
     pub fn admit(&mut self, now_ms: u64, resolution: &Resolution) {
         let Resolution { eid, standing, answered, needed, .. } = *resolution;
         let held = self.shelf.peek(eid).filter(|held| self.age(now_ms, held).is_some());
-        let is_outdated =
-            |record| held.as_ref().is_some_and(|held| displaces(&held.record, record));
+        let is_outdated = |record| {
+            held.as_ref().is_some_and(|held| held.is_tainted || displaces(&held.record, record))
+        };
+        if !resolution.ledger.is_empty() {
+            let record = resolution.versions.records().first().cloned();
+            return self.put_tainted(now_ms, record.or(held.map(|held| held.record)));
+        }
         match &resolution.record {
             Some(record) if standing == Standing::Nominal && !is_outdated(record) => {
                 let confirmation = Some(Confirmation { source: self.source, answered, needed });
-                self.shelf.put(Entry { record: record.clone(), since_ms: now_ms, confirmation });
+                self.shelf.put(Entry {
+                    record: record.clone(),
+                    since_ms: now_ms,
+                    confirmation,
+                    is_tainted: false,
+                });
             }
             _ => {
                 self.invalidate(eid);
@@ -94,10 +108,28 @@ impl<S: Shelf> Cache<S> {
 
     /// A record from anywhere can invalidate an entry, but never confirm one.
     pub fn witness(&mut self, now_ms: u64, record: &Record) {
-        if self.shelf.peek(record.eid()).is_some_and(|held| displaces(record, &held.record))
+        if let Some(held) = self.shelf.peek(record.eid())
+            && displaces(record, &held.record)
             && record.is_authentic(&self.network)
         {
-            self.shelf.put(Entry { record: record.clone(), since_ms: now_ms, confirmation: None });
+            self.shelf.put(Entry {
+                record: record.clone(),
+                since_ms: now_ms,
+                confirmation: None,
+                ..held
+            });
+        }
+    }
+
+    /// Evidence about the agent is on its way.
+    pub fn taint(&mut self, now_ms: u64, eid: Eid) {
+        let held = self.shelf.peek(eid);
+        self.put_tainted(now_ms, held.map(|held| held.record));
+    }
+
+    fn put_tainted(&mut self, since_ms: u64, record: Option<Record>) {
+        if let Some(record) = record {
+            self.shelf.put(Entry { record, since_ms, confirmation: None, is_tainted: true });
         }
     }
 

@@ -26,7 +26,16 @@ fn confirmed(record: &Record) -> Resolution {
     let (eid, mut versions) = (record.eid(), Versions::default());
     versions.merge(record);
     let (standing, record) = (Standing::Nominal, Some(record.clone()));
-    Resolution { eid, standing, record, versions, answered: 6, needed: 5 }
+    Resolution {
+        eid,
+        standing,
+        record,
+        versions,
+        ledger: Default::default(),
+        successor: None,
+        answered: 6,
+        needed: 5,
+    }
 }
 
 impl<S: Shelf> Cache<S> {

@@ -155,7 +155,7 @@ impl Keeper {
         let conclude = |(mut kept, outcome): (Kept, Outcome)| {
             let eid = kept.agent.identity.eid();
             let (wait, upkeep) = match outcome {
-                Err(error) if is_connected && kept.is_ended_by(&error) => {
+                Err(error) if error.is_barred() || is_connected && kept.is_ended_by(&error) => {
                     return Some((eid, Upkeep::Dropped(error)));
                 }
                 Err(error) => {
@@ -223,7 +223,8 @@ fn audit(client: &mut Client, schedule: Schedule, batch: &mut [Kept]) -> Vec<Out
     let signed = || batch.iter().filter_map(|kept| Some((kept, kept.record.as_ref()?)));
     let resolutions = client.resolve_all(signed().map(|(_, record)| record.eid()));
     let judge = |((kept, own), found): ((&Kept, &Record), Result<Resolution, Error>)| {
-        let finding = schedule.judge(Now::read().unix_ms, own, &found?.versions)?;
+        let finding =
+            schedule.judge(Now::read().unix_ms, own, &crate::publishing::unbarred(found?)?)?;
         Ok(if kept.was_published { finding } else { Finding::Lost })
     };
     let findings: Vec<Result<_, Error>> = signed().zip(resolutions).map(judge).collect();

@@ -40,6 +40,11 @@ impl RecordTable {
         }
     }
 
+    /// An empty table with the same secret.
+    pub(crate) fn sibling(&self) -> Self {
+        Self::new(self.hasher.hash_one("sibling"))
+    }
+
     /// By the key's last bits, because a node's keys all share their first.
     pub fn shard_of(key: &Key) -> usize {
         usize::from(u16::from_be_bytes([key.0[30], key.0[31]])) % Self::SHARDS

@@ -70,6 +70,11 @@ impl Directory {
         self.overlay.set_roster(roster);
     }
 
+    /// What the nodes ask of anyone who is not a listed publisher, while they are not busy.
+    pub fn base_work_bits(&self) -> u8 {
+        self.work_bits
+    }
+
     /// The stamp that this caller's records need while the nodes are not busy.
     pub fn work_bits(&self) -> u8 {
         if self.membership().publishers().is_empty() { self.work_bits } else { 0 }
@@ -144,7 +149,11 @@ impl Machine for Directory {
                     self.operations.on_lookup(now, step, lookup, &mut self.overlay);
                 }
                 Event::NewerRoster(roster) => self.overlay.set_roster(roster),
-                Event::LookupDone(Tag::Question(_), _) | Event::Heard(_) | Event::Silent(_) => {}
+                Event::LookupDone(Tag::Question(_), _)
+                | Event::Heard(_)
+                | Event::Silent(_)
+                | Event::PastRoster(_)
+                | Event::Misled(_) => {}
             }
         }
         self.operations.advance(now, &mut self.overlay);

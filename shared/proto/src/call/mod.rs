@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | [`Caller`] | socket address | tokens, tickets, retransmission, reassembly |
 //! | [`Overlay`] | member | finding where it is, lookups |
-//! | [`Operations`] | key | replicas, thresholds, read repair |
+//! | [`Operations`] | key | replicas, quorums, thresholds, read repair |
 //!
 //! A [`Directory`] joins them for a client.
 
@@ -13,7 +13,9 @@ mod caller;
 mod directory;
 mod link;
 mod operations;
+mod opinions;
 mod overlay;
+mod poll;
 mod read;
 mod regions;
 mod request_ids;
@@ -27,9 +29,9 @@ use std::time::Duration;
 pub use bootstrap::{Bootstrap, BootstrapError, Entrance};
 pub use caller::Caller;
 pub use directory::Directory;
-pub use operations::{Completion, OperationId, Operations, Step, Task};
+pub use operations::{Completion, Filed, OperationId, Operations, Step, Task};
 pub use overlay::{Event, Overlay};
-pub use read::{Resolution, Standing};
+pub use read::Resolution;
 pub use request_ids::RequestIds;
 pub use roster_download::RosterDownload;
 pub use write::{Published, WriteError};
@@ -81,6 +83,8 @@ pub enum Failure {
     Invalid,
     #[error("the node has another view of who holds this key")]
     OtherRoster,
+    #[error("the nodes have different `[quorum]` settings")]
+    OtherTerms,
     #[error("too many requests are in flight")]
     Overloaded,
 }
@@ -93,6 +97,16 @@ impl Failure {
                 matches!(refusal.reason, Reason::HandshakeFailed | Reason::WrongNetwork)
             }
             other => *other == Self::Silent,
+        }
+    }
+
+    /// The refusal, if the node has judged the request and would say the same again.
+    fn verdict(&self) -> Option<Refusal> {
+        match *self {
+            Self::Refused(refusal) if !self.is_absence() && !refusal.reason.is_passing() => {
+                Some(refusal)
+            }
+            _ => None,
         }
     }
 }

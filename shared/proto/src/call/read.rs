@@ -1,30 +1,25 @@
 //! One resolve: counts the replicas' answers, takes the best, and finds who is behind.
 
 use super::{Answer, Failure, Unavailable, most_common};
+use crate::Eid;
 use crate::record::{Record, Versions};
+use crate::trust::{Authority, Dossier, Ledger, Standing};
 use crate::wire::Reply;
-use crate::{Eid, Network};
-
-/// Whether an agent can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Standing {
-    Nominal,
-    /// Its key has signed two different contents for its highest generation.
-    Conflict,
-}
 
 /// What enough replicas have confirmed about an agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resolution {
     pub eid: Eid,
     pub standing: Standing,
-    /// Where the agent is. `None` if it was never published, is unpublished, has expired, or is in
-    /// conflict.
+    /// Where the agent is. `None` if it was never published, is unpublished, has expired, or is not
+    /// to be trusted.
     pub record: Option<Record>,
     /// The records of the highest generation, whether live or not.
     pub versions: Versions,
+    /// The evidence about it, all of which has been checked.
+    pub ledger: Ledger,
+    /// What its revocation claims; see [`Ledger::successor`].
+    pub successor: Option<Eid>,
     pub answered: usize,
     pub needed: usize,
 }
@@ -33,7 +28,7 @@ pub struct Resolution {
 #[derive(Debug)]
 struct Group {
     items: Vec<u8>,
-    versions: Versions,
+    dossier: Dossier,
     is_authentic: Option<bool>,
     size: usize,
     unrepaired: Vec<Eid>,
@@ -74,16 +69,10 @@ impl Read {
             group.size += 1;
             return group.unrepaired.push(replica);
         }
-        match Versions::decode(&items) {
-            Ok(versions) if versions.records().iter().all(|record| record.eid() == self.eid) => {
+        match Dossier::decode(&items) {
+            Ok(dossier) if dossier.eid().is_none_or(|eid| eid == self.eid) => {
                 let unrepaired = vec![replica];
-                self.groups.push(Group {
-                    items,
-                    versions,
-                    is_authentic: None,
-                    size: 1,
-                    unrepaired,
-                });
+                self.groups.push(Group { items, dossier, is_authentic: None, size: 1, unrepaired });
             }
             _ => self.failures.push(Failure::Invalid),
         }
@@ -95,18 +84,20 @@ impl Read {
             || self.groups.iter().map(|group| group.size).sum::<usize>() >= self.needed
     }
 
-    /// Checks, in one batch, every signature that awaits a verdict.
-    pub fn authenticate<'a>(reads: impl Iterator<Item = &'a mut Self>, network: &Network) {
+    /// Checks all that awaits a verdict, and the records in one batch.
+    pub fn authenticate<'a>(reads: impl Iterator<Item = &'a mut Self>, authority: Authority<'_>) {
         let unchecked: Vec<_> = reads
             .flat_map(|read| &mut read.groups)
             .filter(|group| group.is_authentic.is_none())
             .collect();
-        let records = unchecked.iter().flat_map(|group| group.versions.records());
-        let mut verdicts = Record::check_all(records, network).into_iter();
+        let records = unchecked.iter().flat_map(|group| group.dossier.versions.records());
+        let mut verdicts = Record::check_all(records, authority.network).into_iter();
         for group in unchecked {
-            let forged =
-                verdicts.by_ref().take(group.versions.records().len()).filter(|holds| !holds);
-            group.is_authentic = Some(forged.count() == 0);
+            let Dossier { versions, ledger } = &mut group.dossier;
+            let forged = verdicts.by_ref().take(versions.records().len()).filter(|holds| !holds);
+            let checked = (forged.count() == 0).then(|| authority.check_ledger(ledger)).flatten();
+            group.is_authentic = Some(checked.is_some());
+            *ledger = checked.unwrap_or_default();
         }
     }
 
@@ -127,16 +118,17 @@ impl Read {
             );
             return Some(Err(Unavailable { answered, needed, cause }));
         }
-        let versions = self.best();
-        let is_live = |record: &Record| now_ms < record.expires_ms();
-        let (standing, record) = match versions.records() {
-            [only] if is_live(only) && only.is_reachable() => {
-                (Standing::Nominal, Some(only.clone()))
-            }
-            [a, b] if is_live(a) || is_live(b) => (Standing::Conflict, None),
-            _ => (Standing::Nominal, None),
-        };
-        Some(Ok(Resolution { eid: self.eid, standing, record, versions, answered, needed }))
+        let best = self.best();
+        Some(Ok(Resolution {
+            eid: self.eid,
+            standing: best.standing(now_ms),
+            record: best.record(now_ms).cloned(),
+            successor: best.ledger.successor(now_ms),
+            versions: best.versions,
+            ledger: best.ledger,
+            answered,
+            needed,
+        }))
     }
 
     /// Replicas that lack something that another has shown. Each is named once.
@@ -146,7 +138,7 @@ impl Read {
         }
         let best = self.best();
         let is_stale = |group: &&mut Group| {
-            group.is_authentic == Some(true) && group.versions.clone().merge_all(&best)
+            group.is_authentic == Some(true) && group.dossier.clone().merge_all(&best)
         };
         self.groups
             .iter_mut()
@@ -159,9 +151,9 @@ impl Read {
         self.groups.iter().filter(|group| group.is_authentic == Some(true))
     }
 
-    fn best(&self) -> Versions {
-        let mut best = Versions::default();
-        self.authentic().for_each(|group| _ = best.merge_all(&group.versions));
+    fn best(&self) -> Dossier {
+        let mut best = Dossier::default();
+        self.authentic().for_each(|group| _ = best.merge_all(&group.dossier));
         best
     }
 }

@@ -9,7 +9,7 @@ use crate::{DEFAULT_REPLICAS, Key};
 
 const LIFETIME: Duration = Duration::from_secs(10);
 const MAX_REGIONS: usize = 1024;
-const REPLICAS: usize = DEFAULT_REPLICAS as usize;
+pub(super) const REPLICAS: usize = DEFAULT_REPLICAS as usize;
 
 /// The live nodes near a key.
 #[derive(Debug)]
@@ -42,18 +42,19 @@ impl Region {
     }
 
     /// A liar may answer for a node at a false address, so each comes with all of its addresses.
-    pub fn replicas_of(&self, key: &Key) -> Vec<Contact> {
+    pub fn closest(&self, key: &Key, count: usize) -> Vec<Contact> {
         let mut nodes = self.nodes.clone();
         nodes.sort_by_key(|(id, _)| id.distance(key));
         nodes
             .chunk_by(|a, b| a.0 == b.0)
-            .take(REPLICAS)
+            .take(count)
             .flatten()
             .map(|(_, contact)| *contact)
             .collect()
     }
 
-    fn covers(&self, key: &Key) -> bool {
+    /// Whether the `count` nodes closest to `key` are all here.
+    fn covers(&self, key: &Key, count: usize) -> bool {
         let is_inside = |key: &Key| key.shared_prefix(&self.target) >= self.complete_from;
         is_inside(key)
             && (self.complete_from == 0
@@ -62,7 +63,7 @@ impl Region {
                     .chunk_by(|a, b| a.0 == b.0)
                     .filter(|node| is_inside(&node[0].0))
                     .count()
-                    >= REPLICAS)
+                    >= count)
     }
 }
 
@@ -70,10 +71,16 @@ impl Region {
 pub(super) struct Regions(VecDeque<(Duration, Region)>);
 
 impl Regions {
-    pub fn find(&mut self, now: Duration, key: &Key, needs_proof: bool) -> Option<&Region> {
+    pub fn find(
+        &mut self,
+        now: Duration,
+        key: &Key,
+        count: usize,
+        needs_proof: bool,
+    ) -> Option<&Region> {
         while self.0.pop_front_if(|(learned, _)| *learned + LIFETIME < now).is_some() {}
         let mut regions = self.0.iter().rev().map(|(_, region)| region);
-        regions.find(|region| (region.is_proven || !needs_proof) && region.covers(key))
+        regions.find(|region| (region.is_proven || !needs_proof) && region.covers(key, count))
     }
 
     pub fn add(&mut self, now: Duration, region: Region) {
@@ -84,6 +91,6 @@ impl Regions {
     }
 
     pub fn forget(&mut self, key: &Key) {
-        self.0.retain(|(_, region)| !region.covers(key));
+        self.0.retain(|(_, region)| !region.covers(key, REPLICAS));
     }
 }

@@ -1,4 +1,4 @@
-//! One publish: counts the replicas that have the record on disk.
+//! One write: counts the replicas that have a record or a ledger entry on disk.
 
 use std::time::Duration;
 
@@ -36,7 +36,6 @@ pub enum WriteError {
 
 #[derive(Debug)]
 pub(super) struct Write {
-    record: Record,
     pub pending: Vec<Eid>,
     needed: usize,
     /// How many replicas can fail without failing the write.
@@ -44,15 +43,17 @@ pub(super) struct Write {
     /// A replica that holds something newer has no need of a copy, and so counts for one.
     is_copy: bool,
     stored: usize,
+    /// The Merkle root that each replica has acknowledged an entry with.
+    roots: Vec<(Eid, [u8; 32])>,
     rejections: Vec<WriteError>,
     failures: Vec<Failure>,
     pub grace_ends: Option<Duration>,
 }
 
 impl Write {
-    pub fn new(record: Record, is_copy: bool, replicas: Vec<Eid>, needed: usize) -> Self {
+    pub fn new(is_copy: bool, replicas: Vec<Eid>, needed: usize) -> Self {
         Self {
-            record,
+            roots: Vec::new(),
             needed,
             spare: replicas.len().saturating_sub(needed),
             pending: replicas,
@@ -67,15 +68,17 @@ impl Write {
     pub fn absorb(&mut self, now: Duration, replica: Eid, answer: Answer) {
         self.pending.retain(|pending| *pending != replica);
         match answer {
-            Ok(Reply::StoreAck(_)) if self.is_copy => self.stored += 1,
+            Ok(Reply::StoreAck(_) | Reply::Accepted) if self.is_copy => self.stored += 1,
             Ok(Reply::StoreAck(ack)) => match ack.verdict {
                 Verdict::Stored => self.stored += 1,
                 Verdict::Superseded => self.rejections.push(WriteError::Superseded(ack.generation)),
                 Verdict::Conflict => self.rejections.push(WriteError::Conflict(ack.generation)),
             },
-            Err(failure @ Failure::Refused(refusal))
-                if !failure.is_absence() && !refusal.reason.is_passing() =>
-            {
+            Ok(Reply::LedgerAck { root, .. }) => {
+                self.stored += 1;
+                self.roots.push((replica, root));
+            }
+            Err(failure) if let Some(refusal) = failure.verdict() => {
                 self.rejections.push(WriteError::Refused(refusal));
             }
             other => self.failures.push(other.err().unwrap_or(Failure::Invalid)),
@@ -90,10 +93,17 @@ impl Write {
             || self.grace_ends.is_some_and(|end| end <= now || self.pending.iter().all(is_missing))
     }
 
-    pub fn result(&self) -> Result<Published, WriteError> {
+    /// If their ledgers differ, all that have acknowledged: any of them may lack something.
+    pub fn out_of_step(&self) -> impl Iterator<Item = Eid> {
+        let differ = self.roots.windows(2).any(|pair| pair[0].1 != pair[1].1);
+        self.roots.iter().filter(move |_| differ).map(|(replica, _)| *replica)
+    }
+
+    /// How many have it, and how many had to.
+    pub fn result(&self) -> Result<(usize, usize), WriteError> {
         let Self { stored, needed, .. } = *self;
         if stored >= needed {
-            return Ok(Published { record: self.record.clone(), replicas: stored, needed });
+            return Ok((stored, needed));
         }
         // The least work that would satisfy enough replicas, so that no one of them sets the price.
         let weak = |rejection: &WriteError| match rejection {

@@ -23,13 +23,20 @@ const CONTENT_AT: usize = 50;
 const SIGNATURE_BYTES: usize = 64;
 const NONCE_BYTES: usize = 8;
 
-/// Which of the draft's messages a record is. Replicas treat all three alike.
+/// Which of the draft's messages a record is. Replicas treat all three alike, and any two can conflict.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
 #[repr(u8)]
 pub enum Form {
     Register = 0x15,
     Evolve = 0x16,
     Migration = 0x17,
+}
+
+impl Form {
+    /// For a record that announces no move.
+    pub fn of(content: &Content) -> Self {
+        if content.app_digest.is_some() { Self::Evolve } else { Self::Register }
+    }
 }
 
 /// What a record says about its agent. Two records of one generation conflict if this differs.
@@ -228,7 +235,7 @@ impl Record {
     }
 
     /// The agent's signature, then its host's if it has one. All must hold.
-    fn claims(&self, network: &Network) -> impl Iterator<Item = Claim> {
+    pub(crate) fn claims(&self, network: &Network) -> impl Iterator<Item = Claim> {
         let signed = self.signed();
         let claim = |signer, purpose, at| Claim {
             signer,
@@ -296,12 +303,12 @@ impl Record {
     }
 
     /// Each content has one encoding, so these bytes compare as the contents do.
-    pub(super) fn content_bytes(&self) -> &[u8] {
+    pub(crate) fn content_bytes(&self) -> &[u8] {
         let signed = self.signed();
         &signed[CONTENT_AT..signed.len() - usize::from(self.has_host()) * size_of::<Eid>()]
     }
 
-    pub(super) fn signed(&self) -> &[u8] {
+    pub(crate) fn signed(&self) -> &[u8] {
         Self::signed_part_of(&self.0)
     }
 

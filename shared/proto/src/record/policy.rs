@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use super::{Record, stamp};
+use crate::trust::{Dossier, Entry, Evidence, EvidenceKind, Offence};
 use crate::wire::{Items, Kind, Reader, Reason, Refusal};
+
+/// Shows a permanent entry without the cost of decoding it.
+const OFFENCE: u8 = EvidenceKind::Offence as u8;
 
 /// The `[records]` section of a node's config.
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
@@ -24,8 +28,13 @@ pub struct Policy {
     /// The draft's T_prune.
     #[serde(with = "humantime_serde")]
     pub prune_interval: Duration,
-    /// The most keys that the node holds.
+    /// The most keys whose records the node holds.
     pub limit: usize,
+    /// The most keys, beside those, about which it holds evidence and no record.
+    pub stranger_limit: usize,
+    /// The draft's T_ledger: how long a key with an offence is remembered at least.
+    #[serde(with = "humantime_serde")]
+    pub ledger_retention: Duration,
 }
 
 impl Default for Policy {
@@ -37,6 +46,8 @@ impl Default for Policy {
             work_bits: stamp::DEFAULT_BITS,
             prune_interval: Duration::from_secs(3600),
             limit: 16_000_000,
+            stranger_limit: 1_000_000,
+            ledger_retention: Offence::LIMITATION,
         }
     }
 }
@@ -82,13 +93,24 @@ impl Policy {
         }
     }
 
-    /// Whether all that the records in `items` replaced must have expired too, so that their key
-    /// can be forgotten.
+    /// Whether the key can be forgotten: all that its records replaced must have expired too, and
+    /// its ledger has only offences that are old, slash nothing and cannot be filed again.
     pub fn have_lapsed(&self, items: &[u8], now_ms: u64) -> bool {
-        let records = Items::read(&mut Reader::new(items))
-            .into_iter()
-            .flat_map(|items| items.of_kind(Kind::Locator));
-        records.filter_map(Record::expiry_of).all(|expires_ms| self.has_lapsed(expires_ms, now_ms))
+        let Ok(list) = Items::read(&mut Reader::new(items)) else { return true };
+        let mut expiries = list.of_kind(Kind::Locator).filter_map(Record::expiry_of);
+        let is_old = |entry: &Entry| match &entry.evidence {
+            Evidence::Offence(offence) => {
+                let last_ms = offence.expires_ms().max(entry.date_ms().unwrap_or(0));
+                last_ms.saturating_add(millis(self.ledger_retention)) < now_ms
+            }
+            _ => false,
+        };
+        let is_spent = |Dossier { ledger, .. }| {
+            ledger.entries().all(is_old) && !ledger.standing(u64::MAX).is_barred()
+        };
+        expiries.all(|expires_ms| self.has_lapsed(expires_ms, now_ms))
+            && list.of_kind(Kind::Evidence).all(|entry| entry.first() == Some(&OFFENCE))
+            && (!list.has(Kind::Evidence) || Dossier::decode(items).is_ok_and(is_spent))
     }
 
     fn has_lapsed(&self, expires_ms: u64, now_ms: u64) -> bool {

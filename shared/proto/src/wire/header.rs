@@ -5,10 +5,15 @@ use super::{MAX_DATAGRAM_BYTES, MAX_PARTS, Malformed, PART_BYTES, Reader, TAG_BY
 const VERSION: u8 = 1;
 const SEALED: u8 = 0x01;
 
-/// Requests are even and replies are odd. Numbers below 0x80 are the draft's.
+/// Numbers below 0x80 are the draft's. Requests are even and replies odd, but for 0x33 to 0x35.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
 #[repr(u8)]
 pub enum MessageType {
+    ProofOfMalfeasance = 0x18,
+    PomUpdate = 0x33,
+    PomAck = 0x34,
+    SlashCommit = 0x35,
+    SlashVote = 0x36,
     FindNode = 0x3A,
     Nodes = 0x3B,
     Store = 0x3C,
@@ -31,12 +36,21 @@ pub enum MessageType {
     Leave = 0x90,
     Amend = 0x92,
     Announce = 0x94,
+    RevocationSubmit = 0x96,
+    Ballot = 0x97,
+    Certified = 0x99,
+    GetFilter = 0x9A,
+    Filter = 0x9B,
+    Notice = 0x9C,
+    GetReputation = 0x9E,
+    Reputation = 0x9F,
     Error = 0xFF,
 }
 
 impl MessageType {
     pub fn is_request(self) -> bool {
         (self as u8).is_multiple_of(2)
+            != matches!(self, Self::PomUpdate | Self::PomAck | Self::SlashCommit)
     }
 }
 

@@ -8,6 +8,8 @@ use super::{Malformed, Reader};
 #[repr(u8)]
 pub enum Kind {
     Locator = 1,
+    /// An [`Entry`](crate::trust::Entry). It lives under its agent's key, beside the locator.
+    Evidence = 2,
 }
 
 impl Kind {
@@ -44,6 +46,10 @@ impl<'a> Items<'a> {
 
     pub fn as_bytes(self) -> &'a [u8] {
         self.0
+    }
+
+    pub fn has(self, kind: Kind) -> bool {
+        self.of_kind(kind).next().is_some()
     }
 
     pub fn of_kind(self, kind: Kind) -> impl Iterator<Item = &'a [u8]> {

@@ -4,20 +4,23 @@ mod codec;
 mod contact;
 mod header;
 mod items;
-mod message;
 mod outbox;
 mod reassembly;
 mod refusal;
+mod reply;
+mod request;
 mod summary;
 
+pub(crate) use codec::put_counted;
 pub use codec::{Malformed, Reader, canonical, encode_address};
 pub use contact::{Contact, is_unicast};
 pub use header::{Header, HeaderError, MessageType, Part, Sealing, TicketId, Token};
 pub use items::{Items, Kind};
-pub use message::{Pong, Reply, Request, StoreAck};
 pub use outbox::{Envelope, Outbox, Path, Transmit};
 pub use reassembly::{Reassembled, Reassembler};
 pub use refusal::{Reason, Refusal};
+pub use reply::{Pong, Reply, StoreAck};
+pub use request::Request;
 pub use summary::{Holdings, KeyRange, Summary};
 
 /// Fits the smallest IPv6 link, so nothing is ever fragmented.
@@ -31,3 +34,5 @@ pub const MAX_PARTS: usize = MAX_MESSAGE_BYTES.div_ceil(PART_BYTES);
 pub const MAX_CONTACTS: usize = 20;
 /// The most that one request for the roster returns. Short messages suffer less from loss.
 pub const ROSTER_CHUNK_BYTES: usize = 4096;
+/// The most that one request for a revocation filter returns.
+pub const FILTER_CHUNK_BYTES: usize = 8192;

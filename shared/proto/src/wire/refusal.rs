@@ -29,7 +29,7 @@ pub enum Reason {
     NotPublisher = 11,
     #[error("the work stamp is too weak")]
     WeakStamp = 12,
-    #[error("the record's signature is not valid for this network")]
+    #[error("a signature is not valid for this network")]
     BadSignature = 13,
     #[error("the record has expired")]
     Expired = 14,
@@ -45,6 +45,26 @@ pub enum Reason {
     NoRoster = 19,
     #[error("the amendment is not the admin's next step from the node's roster")]
     BadAmendment = 20,
+    #[error("the key is revoked or slashed")]
+    Barred = 21,
+    #[error("the filing's date is too far from the node's clock; check the submitter's clock")]
+    StaleFiling = 22,
+    #[error("the node's clock is not synchronised, so it does not vote")]
+    ClockUnsynchronised = 23,
+    #[error("the key is slashed already")]
+    AlreadySlashed = 24,
+    #[error("this revocation has been reversed; sign a new one")]
+    Reversed = 25,
+    #[error("the revocation can no longer be reversed")]
+    Irreversible = 26,
+    #[error("the records expired more than 30 days ago, or are not valid yet")]
+    OutOfTime = 27,
+    #[error("the key's ledger is full of offences with higher generations")]
+    LedgerFull = 28,
+    #[error("the node's ledger does not call for this slash")]
+    NoSlashDue = 29,
+    #[error("the certificate lacks the votes of the key's quorum")]
+    BadCertificate = 30,
 }
 
 impl Reason {

@@ -43,6 +43,8 @@ fn replies(rng: &mut StdRng) -> [Answer; 8] {
     let reason = Reason::from_repr(rng.random_range(1..=18)).unwrap();
     [
         Reply::Pong(Pong {
+            is_clock_unsynchronised: true,
+            unix_ms: Some(7),
             is_catching_up: rng.random(),
             eid,
             generation,

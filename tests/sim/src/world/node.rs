@@ -4,7 +4,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use iacp_control::{Admission, Charter, Commit, Control, ControlSetup, RepairConfig, Verifier};
+use iacp_control::{
+    Admission, Charter, Commit, Control, ControlSetup, QuorumConfig, RepairConfig, Verifier,
+};
 use iacp_dataplane::{DataplaneConfig, LimitsConfig, NodeFacts, Pipeline};
 use iacp_planes::{Fabric, RecordTable, Tables, View};
 use iacp_proto::call::Caller;
@@ -23,6 +25,7 @@ use super::{Disk, Liar};
 pub struct Settings {
     pub routing: RoutingConfig,
     pub repair: RepairConfig,
+    pub quorum: QuorumConfig,
     pub records: Policy,
     pub dataplane: DataplaneConfig,
     pub limits: LimitsConfig,
@@ -38,6 +41,7 @@ impl Default for Settings {
         Self {
             routing: RoutingConfig::default(),
             repair: RepairConfig::default(),
+            quorum: QuorumConfig::default(),
             records: Policy { work_bits: 0, ..Policy::default() },
             dataplane: DataplaneConfig { tickets: 2048, ..DataplaneConfig::default() },
             limits: LimitsConfig { table_slots: 64, ..LimitsConfig::default() },
@@ -137,6 +141,7 @@ impl Node {
             has_bootstrap: !self.seeds.is_empty(),
             routing: settings.routing,
             repair: settings.repair,
+            quorum: settings.quorum,
             policy: settings.records,
             fabric: fabric.clone(),
             tables: tables.clone(),
@@ -155,6 +160,7 @@ impl Node {
                 &self.identity,
                 settings.dataplane.ticket_lifetime,
                 settings.records,
+                settings.quorum,
                 fabric,
                 tables.clone(),
             ),

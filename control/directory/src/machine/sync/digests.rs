@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use iacp_planes::{RecordTable, Tables};
 use iacp_proto::record::Record;
+use iacp_proto::trust::Dossier;
 use iacp_proto::wire::{Holdings, Items, KeyRange, Kind, Reader, Summary};
 use iacp_proto::{Eid, Identity, Key, Network, Placement};
 use siphasher::sip::SipHasher13;
@@ -97,6 +98,7 @@ impl Digests {
             return;
         }
         let mut is_stray = new.is_some();
+        let [old, new] = [old, new].map(|items| items.map(Essence::of));
         for &peer in holders.replicas(key) {
             if peer == self.own {
                 is_stray = false;
@@ -105,7 +107,7 @@ impl Digests {
             let secret = self.secret(peer);
             let [old, new] = [old, new].map(|items| {
                 items.map_or(Sum::default(), |items| Sum {
-                    digest: fingerprint(secret, items),
+                    digest: items.fingerprint(secret),
                     keys: 1,
                 })
             });
@@ -127,7 +129,7 @@ impl Digests {
     /// Of what is held under `key`, as `peer` would reckon it.
     pub fn fingerprint(&mut self, peer: Eid, key: &Key) -> Option<u64> {
         let secret = self.secret(peer);
-        self.tables.records.read(key, |held| fingerprint(secret, held.items))
+        self.tables.records.read(key, |held| Essence::of(held.items).fingerprint(secret))
     }
 
     /// The digest of `range`, if that takes no scan.
@@ -192,7 +194,7 @@ impl Digests {
                 if range.child_of(KeyRange::suffix_of(key)).is_some()
                     && self.holders.is_replica(&peer, key)
                 {
-                    keys.push((*key, fingerprint(secret, held.items)));
+                    keys.push((*key, Essence::of(held.items).fingerprint(secret)));
                 }
             });
         }
@@ -217,11 +219,25 @@ fn total(sums: impl IntoIterator<Item = Sum>) -> Sum {
     total
 }
 
-/// Over the signed parts only: replicas may hold one record with different stamps.
-fn fingerprint(mut hasher: SipHasher13, items: &[u8]) -> u64 {
-    let records = Items::read(&mut Reader::new(items))
-        .into_iter()
-        .flat_map(|items| items.of_kind(Kind::Locator));
-    records.for_each(|record| hasher.write(Record::signed_part_of(record)));
-    hasher.finish()
+/// What replicas must agree on. They may hold one record with different stamps, and one
+/// certificate with different votes.
+#[derive(Clone, Copy)]
+struct Essence<'a> {
+    items: Items<'a>,
+    ledger_root: Option<[u8; 32]>,
+}
+
+impl<'a> Essence<'a> {
+    fn of(bytes: &'a [u8]) -> Self {
+        let items = Items::read(&mut Reader::new(bytes)).unwrap_or(Items::EMPTY);
+        let dossier = items.has(Kind::Evidence).then(|| Dossier::decode(bytes).ok()).flatten();
+        Self { items, ledger_root: dossier.map(|dossier| dossier.ledger.root()) }
+    }
+
+    fn fingerprint(self, mut hasher: SipHasher13) -> u64 {
+        let records = self.items.of_kind(Kind::Locator);
+        records.for_each(|record| hasher.write(Record::signed_part_of(record)));
+        self.ledger_root.iter().for_each(|root| hasher.write(root));
+        hasher.finish()
+    }
 }

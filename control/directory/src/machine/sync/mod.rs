@@ -222,7 +222,14 @@ impl Sync {
             (Asked::Key(key), Ok(Reply::Value { items, .. })) => {
                 pull.fetches -= 1;
                 match intake.take(now, &key, &items, Some(id)) {
-                    Some(records) => pull.fetches += records,
+                    Some((offers, ledger)) => {
+                        pull.fetches += offers;
+                        // The evidence is taken now, and its date with the next pull.
+                        if let Some(version) = calls.authority().missing_roster(&ledger) {
+                            calls.fetch_roster(now, pull.peer, version);
+                            pull.is_flawed = true;
+                        }
+                    }
                     None => pull.is_flawed = true,
                 }
             }
@@ -231,13 +238,13 @@ impl Sync {
         }
     }
 
-    /// A fetched record is on disk, or never will be.
-    pub fn on_taken(&mut self, id: u32, is_held: bool) {
-        if let Some(pull) = self.pulls.get_mut(&id) {
-            pull.fetches -= 1;
-            pull.is_flawed |= !is_held;
-            pull.has_gained |= is_held;
-        }
+    /// A fetched offer is on disk, or never will be. Gives the peer that it came from.
+    pub fn on_taken(&mut self, id: u32, is_held: bool) -> Option<Eid> {
+        let pull = self.pulls.get_mut(&id)?;
+        pull.fetches -= 1;
+        pull.is_flawed |= !is_held;
+        pull.has_gained |= is_held;
+        Some(pull.peer)
     }
 }
 

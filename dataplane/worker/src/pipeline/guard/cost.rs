@@ -3,19 +3,27 @@
 use iacp_proto::wire::MessageType;
 
 pub const READ: u32 = 1;
-/// What a STORE takes from its prefix as well, since anyone can get more tickets.
+/// What a STORE or evidence takes from its prefix as well, since anyone can get more tickets.
 pub const UNLISTED_STORE: u32 = 50;
 
 #[inline]
 pub fn of(request: MessageType) -> u32 {
     match request {
-        MessageType::GetRoster | MessageType::Store | MessageType::Copy => 4,
-        MessageType::Hello | MessageType::Repair => 20,
-
+        MessageType::GetRoster
+        | MessageType::GetFilter
+        | MessageType::Store
+        | MessageType::Copy
+        | MessageType::ProofOfMalfeasance
+        | MessageType::RevocationSubmit
+        | MessageType::SlashVote
+        | MessageType::PomUpdate
+        | MessageType::SlashCommit => 4,
+        MessageType::Hello | MessageType::Repair | MessageType::GetReputation => 20,
         MessageType::Handshake
         | MessageType::Sync
         | MessageType::Leave
         | MessageType::Announce
+        | MessageType::Notice
         | MessageType::Amend => 100,
         _ => READ,
     }

@@ -186,6 +186,20 @@ impl Guard {
         self.writes.check_zone(now, &stamp)
     }
 
+    /// No breaker and no depth of a queue has a say: a flood must not shield a stolen key.
+    pub fn admit_evidence(
+        &mut self,
+        now: Now,
+        peer: SocketAddr,
+        holder: Option<&Eid>,
+        account: &Account,
+    ) -> Result<(), Denial> {
+        if account.is_member || self.view.load().membership.lists_publisher(holder) {
+            return Ok(());
+        }
+        self.proven.charge_ticketed(nanos(now.uptime), peer, cost::UNLISTED_STORE)
+    }
+
     /// Whether the budget has room for the error that goes with `outcome`.
     pub fn may_refuse(&mut self, now: Now, is_proven: bool, outcome: Outcome) -> bool {
         let budget = if is_proven { &mut self.errors } else { &mut self.unproven_replies };

@@ -1,6 +1,6 @@
 //! The requests that only other nodes may make.
 
-use iacp_planes::{Outcome, PeerRequest, Upkeep};
+use iacp_planes::{EvidenceStep, Outcome, PeerRequest, Upkeep};
 use iacp_proto::routing::Scope;
 use iacp_proto::wire::{Contact, Kind, Reason, Reply, Request};
 use iacp_proto::{Eid, Now};
@@ -20,17 +20,25 @@ impl Service {
             return refuse(Outcome::Forbidden, Reason::NotMember, body);
         };
         let (outcome, request) = match request {
-            Request::Hello(contact) => return self.hello(asker, member, contact, body),
+            Request::Hello(contact) => return self.hello(now, asker, member, contact, body),
             Request::Fetch(Kind::Locator, key) => return self.read(Outcome::Fetch, key),
             Request::Copy(Kind::Locator, record) => {
                 return self.store(now, asker, record, true, body);
             }
-            Request::Announce { roster_version }
-                if self.send_upkeep(Upkeep::Announce(member, roster_version)) =>
-            {
-                return answer(Outcome::Announce, &Reply::Accepted, body);
+            Request::Copy(Kind::Evidence, entry) => {
+                return self.evidence(now, asker, EvidenceStep::Copy, entry, body);
             }
-            Request::Announce { .. } => return refuse(Outcome::QueueFull, Reason::Busy, body),
+            Request::GetFilter { offset } => return self.filter(offset, body),
+            Request::Announce { roster_version } => {
+                return self.pass_on(
+                    Outcome::Announce,
+                    Upkeep::Announce(member, roster_version),
+                    body,
+                );
+            }
+            Request::Notice(eid) => {
+                return self.pass_on(Outcome::Notice, Upkeep::Notice(eid), body);
+            }
             Request::Sync { range, digest } => (Outcome::Sync, PeerRequest::Sync { range, digest }),
             Request::Leave => (Outcome::Leave, PeerRequest::Leave),
             _ => return refuse(Outcome::Malformed, Reason::Malformed, body),
@@ -43,8 +51,17 @@ impl Service {
         )
     }
 
+    fn pass_on(&mut self, outcome: Outcome, news: Upkeep, body: &mut Vec<u8>) -> Response {
+        if self.send_upkeep(news) {
+            answer(outcome, &Reply::Accepted, body)
+        } else {
+            refuse(Outcome::QueueFull, Reason::Busy, body)
+        }
+    }
+
     fn hello(
         &mut self,
+        now: Now,
         asker: &Asker<'_>,
         member: Eid,
         mut contact: Contact,
@@ -66,6 +83,6 @@ impl Service {
         if !self.send_upkeep(Upkeep::Hello(contact)) {
             return refuse(Outcome::QueueFull, Reason::Busy, body);
         }
-        self.pong(Outcome::Hello, asker, body)
+        self.pong(Outcome::Hello, asker, Some(now.unix_ms), body)
     }
 }

@@ -1,13 +1,15 @@
 //! Answers a request from the published tables, or passes it to the thread that can.
 
 mod members;
+mod trust;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::{ArcSwap, Cache};
 use iacp_planes::{
-    AmendJob, HandshakeJob, Outcome, Requester, StoreJob, Upkeep, View, WorkerLanes,
+    AmendJob, ClockState, EvidenceStep, HandshakeJob, Outcome, Requester, StoreJob, Upkeep, View,
+    WorkerLanes,
 };
 use iacp_proto::wire::{
     Envelope, Items, Kind, MessageType, Pong, ROSTER_CHUNK_BYTES, Reason, Refusal, Reply, Request,
@@ -116,7 +118,7 @@ impl Service {
             return refuse(Outcome::Malformed, Reason::Malformed, body);
         };
         match request {
-            Request::Ping => self.pong(Outcome::Ping, asker, body),
+            Request::Ping => self.pong(Outcome::Ping, asker, None, body),
             Request::FindNode(target) => self.nodes(Outcome::FindNode, target, body),
             Request::FindValue(Kind::Locator, key) => self.value(now, key, body),
             Request::Handshake(message) => self.handshake(asker, message, body),
@@ -127,11 +129,22 @@ impl Service {
             Request::GetRoster { version, offset } => self.roster(version, offset as usize, body),
             Request::Repair(Kind::Locator, key) => self.repair(key, body),
             Request::Amend(amendment) => self.amend(asker, amendment, body),
+            Request::Submit(filing) => {
+                self.evidence(now, asker, EvidenceStep::Submit, filing, body)
+            }
+            Request::Commit(entry) => self.evidence(now, asker, EvidenceStep::Commit, entry, body),
+            Request::GetReputation(eid) => self.reputation(asker, eid, body),
             request => self.serve_member(now, asker, request, body),
         }
     }
 
-    fn pong(&mut self, outcome: Outcome, asker: &Asker<'_>, body: &mut Vec<u8>) -> Response {
+    fn pong(
+        &mut self,
+        outcome: Outcome,
+        asker: &Asker<'_>,
+        unix_ms: Option<u64>,
+        body: &mut Vec<u8>,
+    ) -> Response {
         let NodeFacts { eid, generation, work_bits, .. } = self.node;
         let (view, observed) = (&self.view, asker.envelope.path.peer);
         let (roster_version, is_catching_up) =
@@ -145,6 +158,8 @@ impl Service {
                 work_bits,
                 observed,
                 is_catching_up,
+                is_clock_unsynchronised: self.node.tables.clock() != ClockState::Sound,
+                unix_ms,
             }),
             body,
         )
@@ -238,10 +253,7 @@ impl Service {
         let Ok(record) = record.try_into() else {
             return refuse(Outcome::Malformed, Reason::Malformed, body);
         };
-        // A writer would take a node that has yet to find its open overlay for the whole of it.
-        let is_lost =
-            self.is_open() && self.view.contacts.is_empty() && !self.view.duty.is_caught_up();
-        if is_lost || self.is_control_stalled(now) {
+        if !self.takes_writes(now) {
             return refuse(Outcome::Unavailable, Reason::Unavailable, body);
         }
         self.has_work_for_verify = true;
@@ -274,6 +286,13 @@ impl Service {
             Outcome::Amend,
             body,
         )
+    }
+
+    fn takes_writes(&self, now: Now) -> bool {
+        // A writer would take a node that has yet to find its open overlay for the whole of it.
+        let is_lost =
+            self.is_open() && self.view.contacts.is_empty() && !self.view.duty.is_caught_up();
+        !is_lost && !self.is_control_stalled(now)
     }
 
     fn is_control_stalled(&self, now: Now) -> bool {

@@ -1,26 +1,34 @@
-//! All public-key work that the network asks of a node: handshakes and record signatures.
+//! All public-key work that the network asks of a node: handshakes, signatures and votes.
+
+mod evidence;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use iacp_planes::{
-    Fabric, Fetched, HandshakeJob, Origin, StoreJob, Tables, ToWorker, Verified, WorkerLanes,
+    Fabric, Fetched, HandshakeJob, Offer, Origin, Rejected, StoreJob, Tables, ToWorker, Verified,
+    View, WorkerLanes,
 };
 use iacp_proto::record::{Policy, Record};
 use iacp_proto::ticket::Responder;
 use iacp_proto::wire::{Reason, Refusal, Reply};
 use iacp_proto::{DEFAULT_REPLICAS, Eid, Identity, Key, Network, Now};
 
+use crate::QuorumConfig;
+
 /// A signature costs less the larger its batch. This many take about as long as one disk commit.
 const RECORD_BATCH: usize = 1024;
 /// About as much work as a full batch of records, so that neither starves the other.
 const HANDSHAKE_BATCH: usize = 64;
+const EVIDENCE_BATCH: usize = 64;
 
 pub struct Verifier {
     network: Network,
+    identity: Identity,
     eid: Eid,
     responder: Responder,
     policy: Policy,
+    quorum: QuorumConfig,
     fabric: Arc<Fabric>,
     tables: Arc<Tables>,
     /// The worker whose lanes come first in the next round.
@@ -33,11 +41,22 @@ impl Verifier {
         identity: &Identity,
         ticket_lifetime: Duration,
         policy: Policy,
+        quorum: QuorumConfig,
         fabric: Arc<Fabric>,
         tables: Arc<Tables>,
     ) -> Self {
         let responder = Responder::new(&network, identity, ticket_lifetime);
-        Self { network, eid: identity.eid(), responder, policy, fabric, tables, turn: 0 }
+        Self {
+            network,
+            identity: identity.clone(),
+            eid: identity.eid(),
+            responder,
+            policy,
+            quorum,
+            fabric,
+            tables,
+            turn: 0,
+        }
     }
 
     pub fn fabric(&self) -> &Arc<Fabric> {
@@ -49,6 +68,7 @@ impl Verifier {
             lanes.contact_handshakes.is_empty()
                 && lanes.handshakes.is_empty()
                 && lanes.stores.is_empty()
+                && lanes.evidence.is_empty()
         };
         !(self.fabric.copies.is_empty() && self.fabric.workers.iter().all(is_idle))
     }
@@ -58,6 +78,11 @@ impl Verifier {
         self.turn = (self.turn + 1) % self.fabric.workers.len();
         let (later, first) = self.fabric.workers.split_at(self.turn);
         let workers = || first.iter().chain(later);
+        for job in
+            workers().flat_map(|lanes| lanes.evidence.drain(EVIDENCE_BATCH)).take(EVIDENCE_BATCH)
+        {
+            self.examine(now, &job);
+        }
         // Other nodes come first, but with a batch of their own, so they cannot starve clients.
         let contacts = workers().flat_map(|lanes| lanes.contact_handshakes.drain(HANDSHAKE_BATCH));
         let others = workers().flat_map(|lanes| lanes.handshakes.drain(HANDSHAKE_BATCH));
@@ -72,16 +97,11 @@ impl Verifier {
                 .map_err(|refusal| self.fabric.reply(job.requester, Reply::Error(refusal)))
                 .ok()
         });
-        let copies =
-            self.fabric.copies.drain(RECORD_BATCH).filter_map(|Fetched { record, pull }| {
-                let is_fit =
-                    self.screen_copy(now, &record).inspect_err(|_| self.reject_copy(pull)).is_ok();
-                is_fit.then(|| Verified {
-                    key: record.eid().key(),
-                    record,
-                    origin: Origin::Fetched(pull),
-                })
-            });
+        let copies = self
+            .fabric
+            .copies
+            .drain(RECORD_BATCH)
+            .filter_map(|fetched| self.screen_fetched(now, fetched));
         let batch: Vec<_> = submitted.chain(copies).collect();
         if self.has_work() {
             self.fabric.ring_verifier();
@@ -95,7 +115,18 @@ impl Verifier {
 
     fn shake_hands(&self, job: &HandshakeJob) {
         let message = match self.responder.respond(&job.message) {
-            Ok(granted) => ToWorker::Grant(job.requester, Box::new(granted)),
+            Ok(granted) if granted.holder.is_some_and(|eid| self.tables.barred.contains(&eid)) => {
+                ToWorker::Reply(job.requester, Reason::Barred.into())
+            }
+            Ok(granted) => {
+                // Control knows of the nodes anyway.
+                if let Some(holder) = granted.holder
+                    && !self.tables.view().membership.admits(&holder)
+                {
+                    self.fabric.holders.push(holder);
+                }
+                ToWorker::Grant(job.requester, Box::new(granted))
+            }
             Err(_) => ToWorker::Reply(job.requester, Reason::HandshakeFailed.into()),
         };
         self.fabric.workers[usize::from(job.requester.worker)].replies.push(message);
@@ -105,19 +136,44 @@ impl Verifier {
     fn screen(&self, now: Now, job: &StoreJob) -> Result<Verified, Refusal> {
         let record = Record::parse(&job.record).map_err(|_| Reason::Malformed)?;
         if job.is_copy {
-            self.screen_copy(now, &record)?;
+            self.policy.check_copy(&record, now.unix_ms)?;
+            self.check_stamp_of_copy(&record)?;
         } else {
             self.policy
                 .check_new(&record, now.unix_ms)
                 .map_err(|reason| self.policy.explain(reason))?;
         }
-        let key = self.key_held_here(&record)?;
-        Ok(Verified { key, record, origin: Origin::Submitted(job.requester) })
+        let (key, view) = (record.eid().key(), self.tables.view());
+        self.check_duty(&view, &key)?;
+        Ok(Verified {
+            key,
+            offer: if job.is_copy { Offer::Copy(record) } else { Offer::Publish(record) },
+            origin: Origin::Submitted(job.requester),
+            owes_work: view.membership.publishers().is_empty(),
+        })
+    }
+
+    fn screen_fetched(&self, now: Now, Fetched { key, offer, pull }: Fetched) -> Option<Verified> {
+        let offer = match offer {
+            // One that has lapsed stays for the sake of its ledger, as control has seen.
+            Offer::Copy(record) => (matches!(
+                self.policy.check_copy(&record, now.unix_ms),
+                Ok(()) | Err(Reason::Expired)
+            ) && self.check_stamp_of_copy(&record).is_ok())
+            .then_some(Offer::Copy(record))
+            .ok_or(Reason::Malformed),
+            Offer::Ledger(ledger) => self.check_fetched_ledger(now, &ledger).map(Offer::Ledger),
+            _ => Err(Reason::Malformed),
+        };
+        let offer = offer
+            .inspect_err(|reason| self.reject_copy(pull, *reason == Reason::BadSignature))
+            .ok()?;
+        let owes_work = self.tables.view().membership.is_open();
+        Some(Verified { key, offer, origin: Origin::Fetched(pull), owes_work })
     }
 
     /// A roster's members are trusted to have asked for a stamp or a listed publisher. Strangers are not.
-    fn screen_copy(&self, now: Now, record: &Record) -> Result<(), Refusal> {
-        self.policy.check_copy(record, now.unix_ms)?;
+    fn check_stamp_of_copy(&self, record: &Record) -> Result<(), Refusal> {
         if self.tables.view().membership.is_open() {
             Record::stamp_of(record.as_bytes(), &self.network)
                 .ok_or(Reason::Malformed)?
@@ -126,32 +182,34 @@ impl Verifier {
         Ok(())
     }
 
-    fn reject_copy(&self, pull: Option<u32>) {
+    fn reject_copy(&self, pull: Option<u32>, is_forged: bool) {
         if let Some(pull) = pull {
-            self.fabric.verified_copies.push(Err(pull));
+            self.fabric.verified_copies.push(Err(Rejected { pull, is_forged }));
             self.fabric.control_bell.ring();
         }
     }
 
-    fn key_held_here(&self, record: &Record) -> Result<Key, Reason> {
-        let (key, view) = (record.eid().key(), self.tables.view());
-        if !view.takes_writes(&self.eid, &key) {
+    /// Whether this node may acknowledge a write to `key`.
+    fn check_duty(&self, view: &View, key: &Key) -> Result<(), Reason> {
+        if !view.takes_writes(&self.eid, key) {
             return Err(Reason::NotReplica);
         }
         // Or newcomers could make a quorum of their own, which no read of the old replicas meets.
         let may_acknowledge = if view.membership.is_open() {
             view.duty.earlier.is_some()
-                || view.duty.placement.replica_count() == DEFAULT_REPLICAS.into()
+                || view.duty.placement.replica_count() == usize::from(DEFAULT_REPLICAS)
         } else {
-            view.duty.vouches(&self.eid, &key)
+            view.duty.vouches(&self.eid, key)
         };
-        may_acknowledge.then_some(key).ok_or(Reason::Unavailable)
+        may_acknowledge.then_some(()).ok_or(Reason::Unavailable)
     }
 
     fn authenticate(&self, batch: Vec<Verified>) {
-        let records = batch.iter().map(|candidate| &candidate.record);
-        let verdicts = Record::check_all(records, &self.network);
-        for (candidate, is_authentic) in batch.into_iter().zip(verdicts) {
+        let records = batch.iter().filter_map(|candidate| candidate.offer.record());
+        let mut verdicts = Record::check_all(records, &self.network).into_iter();
+        for candidate in batch {
+            // A ledger has been checked already. It is here only to stay behind its record.
+            let is_authentic = candidate.offer.record().is_none() || verdicts.next() == Some(true);
             match (candidate.origin, is_authentic) {
                 (Origin::Submitted(requester), true) => {
                     if !self.fabric.verified.push(candidate) {
@@ -162,7 +220,7 @@ impl Verifier {
                     self.fabric.reply(requester, Reason::BadSignature.into())
                 }
                 (Origin::Fetched(_), true) => _ = self.fabric.verified_copies.push(Ok(candidate)),
-                (Origin::Fetched(pull), false) => self.reject_copy(pull),
+                (Origin::Fetched(pull), false) => self.reject_copy(pull, true),
             }
         }
     }

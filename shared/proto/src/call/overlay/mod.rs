@@ -1,5 +1,7 @@
 //! Reaches members by their EID, wherever they are, and runs lookups.
 
+mod rosters;
+
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -21,10 +23,6 @@ const HEAD_START: Duration = Duration::from_millis(300);
 const SEARCH_TICK: Duration = Duration::from_millis(50);
 /// Requests that wait for one member. Past it the oldest fails.
 const MAX_WAITING: usize = 8192;
-/// More than a quorum can have liars, so that those cannot keep a new roster away.
-const MAX_DOWNLOADS: usize = 8;
-/// A member is asked for its roster no more often than this.
-const DOWNLOAD_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Debug)]
 pub enum Event<T> {
@@ -36,6 +34,10 @@ pub enum Event<T> {
     Silent(Contact),
     /// The same admin has signed it. It applies once it is given to [`Overlay::set_roster`].
     NewerRoster(Arc<Roster>),
+    /// An earlier version that a certificate has named. The overlay has it already.
+    PastRoster(Arc<Roster>),
+    /// In a lookup this node has named contacts that cannot be members.
+    Misled(Eid),
 }
 
 #[derive(Debug)]
@@ -85,6 +87,8 @@ pub struct Overlay<T> {
     caller: Caller<Errand<T>>,
     config: RoutingConfig,
     membership: Membership,
+    /// The versions at hand, the current one among them.
+    rosters: Vec<Arc<Roster>>,
     /// Members whose roster is being fetched, or when it last was.
     downloads: BTreeMap<Eid, Option<Duration>>,
     /// A node must pass through every roster version, and a client needs only the newest.
@@ -105,6 +109,7 @@ impl<T> Overlay<T> {
             rng: SmallRng::seed_from_u64(caller.seed()),
             caller: caller.retag(),
             config,
+            rosters: membership.roster().into_iter().cloned().collect(),
             membership,
             downloads: BTreeMap::new(),
             takes_every_version: false,
@@ -122,68 +127,8 @@ impl<T> Overlay<T> {
         self.caller.network()
     }
 
-    /// For a node.
-    #[must_use]
-    pub fn taking_every_version(self) -> Self {
-        Self { takes_every_version: true, ..self }
-    }
-
     pub fn membership(&self) -> &Membership {
         &self.membership
-    }
-
-    pub fn set_roster(&mut self, roster: Arc<Roster>) {
-        if roster.version() > self.membership.version() {
-            self.members.retain(|eid, _| roster.member(eid).is_some());
-            self.membership = Membership::Roster(roster);
-        }
-    }
-
-    /// Fetches `member`'s roster, if `version` is news.
-    pub fn hear_of_roster(&mut self, now: Now, member: Eid, version: u32) {
-        let own = self.membership.version();
-        if self.membership.is_open() || version <= own {
-            return;
-        }
-        self.downloads
-            .retain(|_, ended| ended.is_none_or(|at| now.uptime < at + DOWNLOAD_INTERVAL));
-        if self.downloads.len() < MAX_DOWNLOADS && !self.downloads.contains_key(&member) {
-            self.download(
-                now,
-                member,
-                RosterDownload::from_version(if self.takes_every_version { own + 1 } else { 0 }),
-            );
-        }
-    }
-
-    fn download(&mut self, now: Now, member: Eid, download: RosterDownload) {
-        let reached =
-            self.members.get(&member).filter(|at| !at.is_missing).and_then(|at| at.address);
-        let Some(address) = reached.or_else(|| self.known_addresses(&member).pop()) else { return };
-        self.downloads.insert(member, None);
-        self.caller.call(
-            now,
-            Peer::ticketed(member, address),
-            download.next_request(),
-            PATIENCE,
-            Errand::Download(member, download),
-        );
-    }
-
-    fn on_chunk(&mut self, now: Now, member: Eid, mut download: RosterDownload, answer: Answer) {
-        self.downloads.insert(member, Some(now.uptime));
-        let is_newer = |new: &Roster| {
-            self.membership
-                .roster()
-                .is_some_and(|own| own.admin() == new.admin() && own.version() < new.version())
-        };
-        match download.absorb(answer, self.caller.network()) {
-            Ok(None) => self.download(now, member, download),
-            Ok(Some(roster)) if is_newer(&roster) => {
-                self.events.push_back(Event::NewerRoster(Arc::new(roster)))
-            }
-            Ok(Some(_)) | Err(_) => {}
-        }
     }
 
     /// Drops what is known about where the nodes that are not `wanted` were.
@@ -394,7 +339,12 @@ impl<T> Overlay<T> {
                 !self.membership.is_open() || Scope::may_name(peer.address.ip(), c.address.ip());
             c.is_unicast() && is_in_scope && self.membership.admits(&c.eid)
         };
+        let named = Contact::list(&contacts).count();
         let contacts: Vec<_> = Contact::list(&contacts).filter(admitted).collect();
+        // One or two may only be members under another roster version.
+        if contacts.len() + 2 < named {
+            self.events.push_back(Event::Misled(peer.eid));
+        }
         lookup.answered(peer, contacts.iter().copied().filter(|contact| Some(contact.eid) != own));
         for contact in contacts {
             self.probe(now, contact.eid, contact.address);

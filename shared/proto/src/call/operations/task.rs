@@ -1,0 +1,89 @@
+//! What an operation is asked to do, and how it ends.
+
+use std::sync::Arc;
+
+use crate::call::{OwnedRequest, Published, Resolution, Unavailable, WriteError};
+use crate::record::Record;
+use crate::routing::Lookup;
+use crate::trust::{Entry, Filing};
+use crate::wire::{Kind, Request};
+use crate::{Eid, Key};
+
+#[derive(Clone, Debug)]
+pub enum Task {
+    Resolve(Eid),
+    Store(Record),
+    /// Has the quorum vote on evidence, and then commits the certified entry.
+    File(Box<Filing>),
+    Commit(Box<Entry>),
+    Reputation(Eid),
+    /// For a node that holds an item and is no replica of its key.
+    HandOver(Key, Kind, Arc<[u8]>),
+    /// Tells the replicas of a key to look at an agent.
+    Notify(Key, Eid),
+    FindNodes(Key),
+}
+
+#[derive(Debug)]
+pub enum Completion {
+    Resolved(Result<Resolution, Unavailable>),
+    Stored(Result<Published, WriteError>),
+    Filed(Result<Box<Filed>, WriteError>),
+    Reputation(Result<f64, Unavailable>),
+    /// Of a hand-over or a notice.
+    Delivered(Result<(), WriteError>),
+    Found(Lookup),
+}
+
+/// Certified evidence that enough replicas have on disk.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Filed {
+    pub entry: Entry,
+    /// `false` for a replay, which changes neither the date nor the count.
+    pub is_new: bool,
+    pub replicas: usize,
+    pub needed: usize,
+}
+
+impl Task {
+    pub(super) fn key(&self) -> Key {
+        match self {
+            Self::Resolve(eid) | Self::Reputation(eid) => eid.key(),
+            Self::Store(record) => record.eid().key(),
+            Self::File(filing) => filing.evidence.eid().key(),
+            Self::Commit(entry) => entry.evidence.eid().key(),
+            Self::HandOver(key, ..) | Self::Notify(key, _) | Self::FindNodes(key) => *key,
+        }
+    }
+
+    pub(super) fn request(&self, key: Key) -> OwnedRequest {
+        match self {
+            Self::Resolve(_) | Self::FindNodes(_) => Request::FindValue(Kind::Locator, key),
+            Self::Store(record) => Request::Store(Kind::Locator, record.shared()),
+            Self::File(filing) => Request::Submit(filing.encode().into()),
+            Self::Commit(entry) => Request::Commit(entry.encode().into()),
+            Self::Reputation(eid) => Request::GetReputation(*eid),
+            Self::Notify(_, agent) => Request::Notice(*agent),
+            Self::HandOver(_, kind, item) => Request::Copy(*kind, item.clone()),
+        }
+    }
+
+    /// The end of a task that writes, given how many replicas have it and how many had to.
+    pub(super) fn written(
+        self,
+        is_new: bool,
+        result: Result<(usize, usize), WriteError>,
+    ) -> Completion {
+        match self {
+            Self::Store(record) => Completion::Stored(result.map(|(replicas, needed)| Published {
+                record,
+                replicas,
+                needed,
+            })),
+            Self::Commit(entry) => Completion::Filed(result.map(|(replicas, needed)| {
+                Box::new(Filed { entry: *entry, is_new, replicas, needed })
+            })),
+            _ => Completion::Delivered(result.map(drop)),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! One filing: collects votes until a majority of the key's quorum agree on the terms.
+
+use super::{Answer, Failure, Unavailable, WriteError, most_common};
+use crate::Eid;
+use crate::signature::check_batch;
+use crate::trust::{Authority, Ballot, Entry, Filing, Jury, Terms, Vote};
+use crate::wire::{Reason, Refusal, Reply};
+
+/// How a poll has ended.
+pub(super) enum Outcome {
+    Certified(Entry),
+    /// A replay: it had been certified before.
+    Known(Entry),
+    Failed(WriteError),
+}
+
+#[derive(Debug)]
+pub(super) struct Poll {
+    filing: Filing,
+    jury: Jury,
+    pending: usize,
+    ballots: Vec<Ballot>,
+    refusals: Vec<(Eid, Refusal)>,
+    failures: Vec<Failure>,
+}
+
+impl Poll {
+    pub fn new(filing: Filing, jury: Jury, asked: usize) -> Self {
+        let (ballots, refusals, failures) = Default::default();
+        Self { filing, jury, pending: asked, ballots, refusals, failures }
+    }
+
+    pub fn absorb(
+        &mut self,
+        voter: Eid,
+        answer: Answer,
+        authority: Authority<'_>,
+    ) -> Option<Outcome> {
+        self.pending -= 1;
+        match answer {
+            Ok(Reply::Ballot { ballot, .. })
+                if let Ok(ballot) = Ballot::parse(&ballot)
+                    && ballot.vote.voter == voter =>
+            {
+                self.ballots.push(ballot);
+                if let Some(entry) = self.certify(ballot.terms, authority) {
+                    return Some(Outcome::Certified(entry));
+                }
+            }
+            Ok(Reply::Certified { entry, .. })
+                if let Some(entry) = self.earlier_entry(&entry, authority) =>
+            {
+                return Some(Outcome::Known(entry));
+            }
+            // A node with a bad clock has kept the evidence, and says nothing against it.
+            Err(failure)
+                if let Some(refusal) = failure.verdict()
+                    && refusal.reason != Reason::ClockUnsynchronised =>
+            {
+                self.refusals.push((voter, refusal));
+            }
+            other => self.failures.push(other.err().unwrap_or(Failure::Invalid)),
+        }
+        self.failure().map(Outcome::Failed)
+    }
+
+    /// Once no majority can come about.
+    pub fn failure(&self) -> Option<WriteError> {
+        let (members, needed) = (self.jury.members(), self.jury.majority());
+        let by_members = self.refusals.iter().filter(|(voter, _)| members.contains(voter));
+        let by_members: Vec<_> = by_members.map(|(_, refusal)| *refusal).collect();
+        if by_members.len() > members.len().saturating_sub(needed) {
+            return most_common(&by_members).map(WriteError::Refused);
+        }
+        (self.pending == 0).then(|| {
+            let refusals = self.refusals.iter().map(|(_, refusal)| Failure::Refused(*refusal));
+            let causes: Vec<_> = refusals.chain(self.failures.iter().copied()).collect();
+            let agreeing = self.ballots.iter().map(|ballot| self.votes(ballot.terms).len());
+            WriteError::Unavailable(Unavailable {
+                answered: agreeing.max().unwrap_or(0).min(needed - 1),
+                needed,
+                cause: most_common(&causes).unwrap_or(Failure::OtherTerms),
+            })
+        })
+    }
+
+    fn earlier_entry(&self, bytes: &[u8], authority: Authority<'_>) -> Option<Entry> {
+        let (mut entry, filed) = (Entry::parse(bytes).ok()?, &self.filing.evidence);
+        let is_same = (entry.evidence.eid(), entry.evidence.slot()) == (filed.eid(), filed.slot());
+        // This copy may have the stronger stamp.
+        if entry.evidence.hash() == filed.hash() {
+            entry.evidence = filed.clone();
+        }
+        is_same.then(|| authority.check(&entry))?.filter(|entry| entry.certificate.is_some())
+    }
+
+    /// Members before stand-ins, and no more than a certificate needs.
+    fn votes(&self, terms: Terms) -> Vec<Vote> {
+        let vote_of = |voter: &Eid| {
+            let is_theirs = |ballot: &&Ballot| (ballot.vote.voter, ballot.terms) == (*voter, terms);
+            self.ballots.iter().find(is_theirs).map(|ballot| ballot.vote)
+        };
+        let voters = self.jury.members().iter().chain(self.jury.stand_ins());
+        voters.filter_map(vote_of).take(self.jury.majority()).collect()
+    }
+
+    /// No signature is checked before there are enough of them.
+    fn certify(&mut self, terms: Terms, authority: Authority<'_>) -> Option<Entry> {
+        loop {
+            let votes = self.votes(terms);
+            if !self.jury.is_majority(votes.iter().map(|vote| vote.voter)) {
+                return None;
+            }
+            let (version, evidence) = (authority.membership.version(), &self.filing.evidence);
+            let certificate = self.filing.certified_by(version, terms, votes);
+            let verdicts = check_batch(&certificate.vote_claims(authority.network, evidence));
+            let Some(forged) = verdicts.iter().position(|holds| !holds) else {
+                return Some(Entry { evidence: evidence.clone(), certificate: Some(certificate) });
+            };
+            self.ballots.retain(|ballot| ballot.vote != certificate.votes[forged]);
+            self.failures.push(Failure::Invalid);
+        }
+    }
+}

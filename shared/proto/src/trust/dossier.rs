@@ -1,0 +1,76 @@
+//! All that is held about one agent: its records and its ledger. One read brings both.
+
+use super::{Entry, Evidence, Ledger, Offence, Standing};
+use crate::Eid;
+use crate::record::{Record, RecordError, Versions};
+use crate::wire::{Items, Kind, Malformed, Reader};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Dossier {
+    pub versions: Versions,
+    pub ledger: Ledger,
+}
+
+impl Dossier {
+    /// Reads an [`Items`] list that is all about one agent. No signature is checked.
+    pub fn decode(items: &[u8]) -> Result<Self, RecordError> {
+        let entries = Items::read(&mut Reader::new(items))?.of_kind(Kind::Evidence);
+        let dossier = Self {
+            versions: Versions::decode(items)?,
+            ledger: entries.map(Entry::parse).collect::<Result<_, _>>()?,
+        };
+        if dossier.ledger.entries().any(|entry| Some(entry.evidence.eid()) != dossier.eid()) {
+            return Err(Malformed.into());
+        }
+        Ok(dossier)
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let entries: Vec<_> = self.ledger.entries().map(Entry::encode).collect();
+        let records = self.versions.records().iter();
+        let records = records.map(|record| (Kind::Locator, record.as_bytes()));
+        Items::encode(records.chain(entries.iter().map(|entry| (Kind::Evidence, &entry[..]))))
+    }
+
+    /// `None` if it is empty.
+    pub fn eid(&self) -> Option<Eid> {
+        self.versions.records().first().map(Record::eid).or_else(|| self.ledger.eid())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.versions.records().is_empty() && self.ledger.is_empty()
+    }
+
+    /// Whether it is evidence about a key that has published nothing here.
+    pub fn is_about_a_stranger(&self) -> bool {
+        self.versions.records().is_empty() && !self.ledger.is_empty()
+    }
+
+    /// Takes in all of `other`, and says whether that changed anything.
+    pub fn merge_all(&mut self, other: &Self) -> bool {
+        self.versions.merge_all(&other.versions) | self.ledger.merge(other.ledger.entries())
+    }
+
+    /// What a replica does with a record: a conflict goes on the ledger as soon as it is seen.
+    pub fn take_record(&mut self, record: &Record) -> bool {
+        let rival = |held: &Record| Offence::new(held.clone(), record.clone()).ok();
+        let offence = self.versions.records().iter().find_map(rival);
+        let entry = offence.map(|offence| Entry::from(Evidence::Offence(offence)));
+        self.versions.merge(record) | entry.is_some_and(|entry| self.ledger.merge([&entry]))
+    }
+
+    pub fn standing(&self, now_ms: u64) -> Standing {
+        let is_live = |record: &Record| now_ms < record.expires_ms();
+        let is_in_conflict =
+            self.versions.is_conflict() && self.versions.records().iter().any(is_live);
+        let by_records = if is_in_conflict { Standing::Conflict } else { Standing::Nominal };
+        self.ledger.standing(now_ms).max(by_records)
+    }
+
+    /// Where the agent is, unless it is absent or not to be trusted.
+    pub fn record(&self, now_ms: u64) -> Option<&Record> {
+        let [only] = self.versions.records() else { return None };
+        let is_trusted = !self.ledger.standing(now_ms).is_barred();
+        (now_ms < only.expires_ms() && only.is_reachable() && is_trusted).then_some(only)
+    }
+}
