@@ -401,6 +401,9 @@ impl<T> Machine for Caller<T> {
         if self.next_sweep <= now {
             self.next_sweep = now + LINK_IDLE / 4;
             self.links.retain(|_, link| link.open_calls > 0 || now < link.last_used + LINK_IDLE);
+            // A join needs many times the room that upkeep does.
+            self.links.shrink_to(self.links.len() * 2);
+            self.calls.shrink_to(self.calls.len() * 2);
         }
     }
 
