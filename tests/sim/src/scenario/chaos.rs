@@ -48,6 +48,8 @@ struct Chaos {
     clients: Vec<usize>,
     /// Wiped and not yet caught up, each with the time before which it stays down.
     wiped: BTreeMap<usize, Duration>,
+    /// Those that have ever caught up. A member that is only listed holds nothing.
+    seasoned: BTreeSet<usize>,
     /// Gone from an open overlay for good.
     retired: BTreeSet<usize>,
 }
@@ -61,8 +63,8 @@ pub fn run(seed: u64, verbosity: Verbosity) -> Report {
     let size = if rng.random_ratio(1, 16) { 13..=30 } else { 1..=12 };
     let size = rng.random_range(size);
     let stage = if seed % 4 == 3 { Stage::open(world, size) } else { Stage::roster(world, size) };
-    let (clients, wiped, retired) = Default::default();
-    let mut chaos = Chaos { stage, clients, wiped, retired };
+    let (clients, wiped, seasoned, retired) = Default::default();
+    let mut chaos = Chaos { stage, clients, wiped, seasoned, retired };
     let verdict = chaos.storm().and_then(|()| chaos.peace());
     let Stage { world, history, .. } = chaos.stage;
     Report { seed, verdict, tally: history.tally, trace_hash: world.trace_hash() }
@@ -75,6 +77,8 @@ impl Chaos {
         self.clients = (0..CLIENTS).map(|_| self.stage.add_client()).collect();
         let end = self.stage.world.now() + STORM;
         while self.stage.world.now() < end {
+            let nodes = &self.stage.world.nodes;
+            self.seasoned.extend((0..nodes.len()).filter(|&node| nodes[node].is_caught_up()));
             let (client, node) = (self.pick(&self.clients.clone()), self.pick(&self.members()));
             let agent = self.stage.world.rng.random_range(0..AGENTS);
             if self.chance(3) {
@@ -150,7 +154,7 @@ impl Chaos {
 
     /// It stays down until the writes that it may have acknowledged have ended.
     fn wipe(&mut self, node: usize) {
-        if self.tolerates(1, self.members().len()) {
+        if self.tolerates(1, self.strength()) {
             let world = &mut self.stage.world;
             world.wipe(node);
             self.wiped.insert(node, world.now() + world.settings.client_timeout + secs(1));
@@ -195,7 +199,7 @@ impl Chaos {
     }
 
     fn corrupt(&mut self, node: usize) {
-        if self.tolerates(1, self.members().len()) {
+        if self.tolerates(1, self.strength()) {
             let lie = self.pick(Lie::value_variants());
             self.stage.corrupt(&[node], lie);
         }
@@ -229,7 +233,11 @@ impl Chaos {
     fn tolerates(&self, more: usize, size: usize) -> bool {
         let liars = self.stage.world.nodes.iter().filter(|node| node.liar.is_some()).count();
         let faulty = liars + self.wiped.len() + self.retired.len() + more;
-        faulty <= (size.min(DEFAULT_REPLICAS.into()) - 1) / 3
+        faulty <= size.min(DEFAULT_REPLICAS.into()).saturating_sub(1) / 3
+    }
+
+    fn strength(&self) -> usize {
+        self.members().iter().filter(|node| self.seasoned.contains(node)).count()
     }
 
     fn members(&self) -> Vec<usize> {
