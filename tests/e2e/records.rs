@@ -189,9 +189,11 @@ fn a_conflict_is_untrusted_until_the_agent_publishes_anew(backend: Backend) {
     let resolution = overlay.client(3).resolve(agent).unwrap();
     assert_eq!((resolution.standing, resolution.record), (Standing::Conflict, None));
 
+    // The offence stays on the ledger, and opens a challenge once a replica has filed it.
     overlay.publish(4, "agent", THERE).ok();
-    assert_fields(
-        &overlay.resolve(5, agent).ok(),
-        json!({ "standing": "nominal", "locator": THERE }),
-    );
+    wait_until("the challenge", || {
+        let found = overlay.resolve(5, agent).ok();
+        assert_eq!(found["locator"], THERE);
+        found["standing"] == "challenged"
+    });
 }
