@@ -13,6 +13,7 @@ use iacp_proto::routing::Lookup;
 use iacp_proto::wire::{Contact, Reason};
 use iacp_proto::{Eid, Key, Membership, Now, Roster};
 
+use crate::barred::OwnBar;
 use crate::cache::MemoryCache;
 use crate::io::Io;
 use crate::known_admins::KnownAdmins;
@@ -28,6 +29,7 @@ pub struct Client {
     pub(crate) cache: MemoryCache,
     entrance: Contact,
     io: Io,
+    own_bar: OwnBar,
     /// Operations from `begin_*` that have not ended. Others that nobody awaits were abandoned.
     begun_by_hand: HashSet<OperationId>,
     /// Their ends, met while a blocking call waited for its own.
@@ -50,6 +52,9 @@ impl Client {
             {
                 return Err(Error::AdminChanged(error, known_admins()?.0.path));
             }
+            Err(error @ BootstrapError::Failed(_, failure)) => {
+                return Err(OwnBar::default().explain(&config, failure).unwrap_or(error.into()));
+            }
             other => other?,
         };
         if let Some(way) =
@@ -64,6 +69,7 @@ impl Client {
             directory,
             entrance: node,
             io,
+            own_bar: OwnBar::default(),
             begun_by_hand: HashSet::new(),
             set_aside: VecDeque::new(),
         })
@@ -273,6 +279,11 @@ impl Client {
         loop {
             if let Some(completion) = ends.get_mut(&wanted).and_then(Option::take) {
                 ends.remove(&wanted);
+                if let Completion::Resolved(Err(shortfall)) = &completion
+                    && let Some(error) = self.own_bar.explain(&self.config, shortfall.cause)
+                {
+                    return Err(error);
+                }
                 return Ok(completion);
             }
             let Some((id, completion)) = self.await_completion(None)? else { continue };

@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use iacp_proto::Eid;
-use iacp_proto::call::{BootstrapError, Failure, Unavailable, WriteError};
+use iacp_proto::call::{BootstrapError, Unavailable, WriteError};
 use iacp_proto::files::FileError;
 use iacp_proto::record::RecordError;
 use iacp_proto::trust::{RevocationError, Standing};
-use iacp_proto::wire::{Reason, Refusal};
+use iacp_proto::wire::Reason;
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -62,14 +62,9 @@ pub enum Error {
 impl Error {
     /// Whether the agent's key, or the one that the client connects with, is revoked or slashed.
     pub fn is_barred(&self) -> bool {
-        let barred = Refusal::from(Reason::Barred);
         match self {
             Self::Barred(..) => true,
-            Self::Write(error) => *error == WriteError::Refused(barred),
-            // A client that has lost its tickets hears it from all, and is shown no evidence.
-            Self::Unavailable(shortfall) => {
-                shortfall.answered == 0 && shortfall.cause == Failure::Refused(barred)
-            }
+            Self::Write(error) => *error == WriteError::Refused(Reason::Barred.into()),
             _ => false,
         }
     }

@@ -29,6 +29,7 @@
 //! [`Client::revoke`] ends a key, [`Client::accuse`] reports an offence, and a [`Watch`] sees both happen.
 #![forbid(unsafe_code)]
 
+mod barred;
 mod cache;
 mod client;
 mod config;
