@@ -29,3 +29,4 @@ mod stalls;
 mod startup;
 mod storage;
 mod transport;
+mod trust;

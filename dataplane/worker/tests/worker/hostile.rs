@@ -52,6 +52,11 @@ impl Target {
             Request::GetRoster { version: 0, offset: 0 },
             Request::Repair(Kind::Locator, key(1)),
             Request::Hello(Contact { eid: identity(1).eid(), ..samples::contact(1) }),
+            Request::Submit(&[1; 300]),
+            Request::Commit(&[2; 700]),
+            Request::GetFilter { offset: 0 },
+            Request::Notice(identity(2).eid()),
+            Request::GetReputation(identity(2).eid()),
         ];
         let requests = questions.map(|question| {
             let mut body = Vec::new();
@@ -122,6 +127,8 @@ impl Target {
         }
         let jobs = workers.iter().map(|lanes| {
             lanes.stores.drain(9).count()
+                + lanes.evidence.drain(9).count()
+                + lanes.opinions.drain(9).count()
                 + lanes.repairs.drain(9).count()
                 + lanes.upkeep.drain(9).count()
         });

@@ -95,6 +95,9 @@ fn each_full_lane_answers_busy_and_holds_up_neither_the_others_nor_reads() {
         peer.open(&Request::Handshake(&message))
     });
     overfill(&mut rig, peer, &lanes.stores, |peer| peer.sealed(&store(&record)));
+    overfill(&mut rig, peer, &lanes.evidence, |peer| peer.sealed(&Request::Submit(&[2])));
+    let opinion = Request::GetReputation(identity(2).eid());
+    overfill(&mut rig, peer, &lanes.opinions, |peer| peer.sealed(&opinion));
     overfill(&mut rig, peer, &lanes.repairs, |peer| peer.sealed(&repair));
     overfill(&mut rig, peer, &lanes.upkeep, |peer| peer.sealed(&hello(1)));
     let (_, sent) = rig.deliver(peer.address, &peer.sealed(&find_value(key(1))));

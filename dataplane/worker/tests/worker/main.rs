@@ -8,6 +8,7 @@ mod hostile;
 mod lanes;
 mod reads;
 mod tickets;
+mod trust;
 
 use iacp_proto::Key;
 use iacp_proto::wire::{Kind, Request};

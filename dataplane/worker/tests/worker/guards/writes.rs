@@ -117,6 +117,20 @@ fn a_tripped_zone_refuses_only_its_own_writes_until_its_load_has_been_normal_for
 }
 
 #[test]
+fn evidence_passes_a_tripped_zone_and_pays_its_prefix_like_a_write() {
+    let mut setup = small_zones();
+    setup.limits.prefix_rate = 2000;
+    let rig = &mut Rig::new(setup);
+    let [flooder, owner] = &mut [STRANGER, DISTANT].map(|at| ticketed(rig, at, None));
+    let mut flood = versions(0, None);
+    streak(Outcome::Store, || ask(rig, flooder, &store(&flood.next().unwrap())));
+    assert_eq!(rig.node.outcomes(Outcome::ZoneTripped), 1);
+    let revocation = [&[2], &identity(0).eid().0[..]].concat();
+    assert_eq!(streak(Outcome::Evidence, || ask(rig, owner, &Request::Submit(&revocation))), 40);
+    assert_eq!(rig.node.outcomes(Outcome::PrefixLimited), 1);
+}
+
+#[test]
 fn neither_weak_nor_repeated_stamps_trip_a_zone() {
     let rig = &mut Rig::new(Setup { work_bits: 4, ..small_zones() });
     let (peer, network) = (&mut ticketed(rig, STRANGER, None), Network::default());
