@@ -41,6 +41,17 @@ fn every_workload_runs_via_an_overlay(backend: Backend) {
 }
 
 #[test]
+fn its_own_node_can_hold_revocations_and_reports_their_filter() {
+    let site = Site::new(Backend::Auto);
+    let result = site.cli(&format!("bench --workload find-value {TINY} --revocations 2000")).ok();
+    assert_sound(&result, "find-value");
+    assert_mentions(result["node"].as_str().unwrap(), &["2050 records"]);
+    let filter = |field: &str| result["filter"][field].as_f64().unwrap();
+    assert_eq!(filter("entries"), 2000.0);
+    assert!(filter("bytes_per_entry") <= 3.0 && filter("false_hit_share") <= 0.001, "{result}");
+}
+
+#[test]
 fn a_node_that_limits_the_benchmark_is_reported_as_busy() {
     let mut overlay = Overlay::planned(Backend::Auto, 1);
     overlay.set("limits.prefix_rate", 500);

@@ -6,12 +6,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use iacp_control::{Commit, Store};
+use iacp_control::{Commit, QuorumConfig, Store};
 use iacp_proto::routing::{RoutingConfig, RoutingTable};
+use iacp_proto::trust::{Cause, Dossier, Entry, Evidence, Filing, Revocation};
 use iacp_proto::wire::{Contact, Items, Kind};
-use iacp_proto::{Eid, Identity, Key, Member, Network, RosterDraft};
+use iacp_proto::{Eid, Identity, Key, Member, Network, Now, RosterDraft};
 
-use crate::{Population, Target};
+use crate::population::sign_on_all_cpus;
+use crate::{Population, Recipe, Target};
 
 const OVERLAY_NODES: u32 = 10_000;
 const ROWS_PER_COMMIT: usize = 1 << 16;
@@ -76,6 +78,19 @@ impl Fixture {
         Ok(())
     }
 
+    /// Adds `count` agents that have published and then revoked, after the store's `held` rows.
+    pub fn add_revoked(&self, held: usize, count: usize) -> Result<()> {
+        let node = Identity::load(self.dir.join("node.key"))?;
+        let mut store = Store::open(&self.dir, &Network::default())?;
+        for done in (0..count).step_by(ROWS_PER_COMMIT) {
+            let round = ROWS_PER_COMMIT.min(count - done);
+            let dossiers = sign_on_all_cpus(round, || Some(revoked_agent(&node).encode()));
+            let rows = ((held + done) as u64..).zip(dossiers).collect();
+            store.commit(&Commit { rows, ..Commit::default() })?;
+        }
+        Ok(())
+    }
+
     pub fn target(&self) -> Result<Target> {
         Ok(Target {
             network: Network::default(),
@@ -83,4 +98,19 @@ impl Fixture {
             caller: Some(Identity::load(self.dir.join("publisher.key"))?),
         })
     }
+}
+
+/// With the certificate that `node`, a roster of one, would have given.
+fn revoked_agent(node: &Identity) -> Dossier {
+    let (recipe, agent, now_ms) = (Recipe::default(), Identity::generate(), Now::read().unix_ms);
+    let (network, terms) = (&recipe.network, QuorumConfig::default().terms());
+    let revocation = Revocation::sign(network, &agent, Cause::KeyCompromise, None, 1, now_ms);
+    let evidence = Evidence::Revocation(revocation.expect("it names no successor"));
+    let filing = Filing::sign(network, &agent, evidence, now_ms);
+    let vote = filing.vote(network, node, 1, terms, now_ms).vote;
+    let certificate = Some(filing.certified_by(1, terms, vec![vote]));
+    let mut dossier = Dossier::default();
+    dossier.take_record(&recipe.record_of(&agent));
+    dossier.ledger.merge([&Entry { evidence: filing.evidence, certificate }]);
+    dossier
 }

@@ -32,18 +32,8 @@ impl Default for Recipe {
 }
 
 impl Recipe {
-    /// Signs on every CPU that the calling thread may use.
     pub(crate) fn sign(&self, count: usize) -> Vec<Record> {
-        let threads = thread::available_parallelism().map_or(1, NonZero::get);
-        let share = |first| (first..count).step_by(threads).map(|_| self.sign_one()).collect();
-        thread::scope(|scope| {
-            let shares: Vec<_> =
-                (0..threads).map(|first| scope.spawn(move || share(first))).collect();
-            shares
-                .into_iter()
-                .flat_map(|share| -> Vec<_> { share.join().expect("signing cannot fail") })
-                .collect()
-        })
+        sign_on_all_cpus(count, || self.sign_one())
     }
 
     fn sign_one(&self) -> Record {
@@ -52,15 +42,32 @@ impl Recipe {
                 .as_ref()
                 .is_none_or(|(node, placement)| placement.is_replica(node, &agent.eid().key()))
         };
-        let agent =
-            std::iter::repeat_with(Identity::generate).find(is_held).expect("it is endless");
+        self.record_of(
+            &std::iter::repeat_with(Identity::generate).find(is_held).expect("it is endless"),
+        )
+    }
+
+    pub(crate) fn record_of(&self, agent: &Identity) -> Record {
         let (now, name) = (Now::read(), agent.eid().to_string());
         let content = Content::at((Ipv4Addr::new(192, 0, 2, 1), 443).into())
             .with_endpoint(format!("https://agent-{}.example.net/a2a", &name[..7]));
-        Record::sign(&self.network, &agent, now.unix_ms, now.after(self.ttl).unix_ms, &content)
+        Record::sign(&self.network, agent, now.unix_ms, now.after(self.ttl).unix_ms, &content)
             .expect("the content is valid")
             .stamped(&self.network, self.work_bits)
     }
+}
+
+/// On every one that the calling thread may use.
+pub(crate) fn sign_on_all_cpus<T: Send>(count: usize, sign: impl Fn() -> T + Sync) -> Vec<T> {
+    let threads = thread::available_parallelism().map_or(1, NonZero::get);
+    let share = |first| (first..count).step_by(threads).map(|_| sign()).collect();
+    thread::scope(|scope| {
+        let shares: Vec<_> = (0..threads).map(|first| scope.spawn(move || share(first))).collect();
+        shares
+            .into_iter()
+            .flat_map(|share| -> Vec<_> { share.join().expect("signing cannot fail") })
+            .collect()
+    })
 }
 
 /// Records side by side, so that ten million cost the generator no more than they must.

@@ -1,5 +1,6 @@
 //! `iacp bench`.
 
+mod filter;
 mod report;
 mod subject;
 
@@ -51,6 +52,9 @@ pub struct Bench {
     /// Records for find-value and resolve to read [default: 100000, and 1000 with --via]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16_000_000))]
     records: Option<u32>,
+    /// Revoked agents that the benchmark's own node holds beside those
+    #[arg(long, value_name = "N", conflicts_with = "via", value_parser = clap::value_parser!(u32).range(..=16_000_000))]
+    revocations: Option<u32>,
     /// Find the highest rate that is answered without loss
     #[arg(long)]
     sweep: bool,
@@ -109,6 +113,7 @@ impl Bench {
         let heading = report::Heading {
             workload: self.workload,
             node: subject.describe(),
+            filter: subject.filter,
             generator: generator.transport().describe(),
         };
         if !self.sweep {

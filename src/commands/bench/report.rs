@@ -7,12 +7,15 @@ use iacp_load::{Outcome, Progress, Report};
 use serde::Serialize;
 
 use super::Workload;
+use super::filter::FilterReport;
 use crate::output::{Exit, Failure, Output, row, table};
 
 #[derive(Serialize)]
 pub struct Heading {
     pub workload: Workload,
     pub node: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub filter: Option<FilterReport>,
     pub generator: String,
 }
 
@@ -58,7 +61,8 @@ pub fn run(heading: &Heading, outcome: &Outcome, output: Output) -> Result<(), F
         row!["note", format!("the signed records ran out after {:.1} s", outcome.duration_s)]
     });
     let notes = dry.into_iter().chain(busy(outcome.busy)).chain(limit(outcome.generator_limited));
-    output.print(&result, table(rows.into_iter().chain(notes)));
+    let filter = heading.filter.map(|filter| row!["filter", filter]);
+    output.print(&result, table(rows.into_iter().chain(filter).chain(notes)));
     Ok(())
 }
 

@@ -12,6 +12,7 @@ use iacp_proto::{DEFAULT_REPLICAS, Membership, Placement};
 use iacp_workloads::{FindNode, Fixture, Population, Recipe, Target, synthetic_contacts};
 use tempfile::TempDir;
 
+use super::filter::FilterReport;
 use super::{Bench, Workload};
 use crate::commands::run::{Run, serve};
 use crate::config::ConfigSource;
@@ -27,8 +28,15 @@ pub fn serve_filled(run: &Run, output: Output) -> Result<(), Failure> {
     serve(Plan::new(run.source.load()?)?, run.stop_with, |node| {
         let contacts = Arc::new(synthetic_contacts(node.status().eid).freeze());
         node.tables().publish(|view| view.contacts = contacts);
-        output.print(&node.status(), "ready");
+        let filter = FilterReport::of(&node.tables().barred);
+        output.print(&FirstWords { status: node.status(), filter }, "ready");
     })
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct FirstWords {
+    status: Status,
+    filter: Option<FilterReport>,
 }
 
 struct OwnNode {
@@ -47,6 +55,7 @@ pub struct Subject {
     pub target: Target,
     pub recipe: Recipe,
     pub population: Arc<Population>,
+    pub filter: Option<FilterReport>,
     client: Config,
     /// Of a node that was given.
     membership: Option<Membership>,
@@ -64,6 +73,10 @@ impl Subject {
         ConfigSource { file: None, settings: bench.settings.clone() }.load()?;
         let population = sign(&recipe, bench.records_to_read(100_000));
         fixture.create(([127, 0, 0, 1], 0).into(), &population)?;
+        if let Some(count) = bench.revocations {
+            eprintln!("signing {count} revocations");
+            fixture.add_revoked(population.len(), count as usize)?;
+        }
 
         let cpu = Host::read().inherited.iter().next_back().unwrap_or(0);
         let cores = ["workers", "verify", "control", "housekeeping"]
@@ -78,7 +91,7 @@ impl Subject {
             .spawn()
             .context("cannot start a node")?;
         let mut node = OwnNode { process, _dir: dir };
-        let status = first_words(&mut node.process)?;
+        let FirstWords { status, filter } = first_words(&mut node.process)?;
         let (address, target) = (status.listen[0], fixture.target()?);
         let client =
             Config { via: vec![address.into()], trust: Some(target.node), ..Config::default() };
@@ -87,6 +100,7 @@ impl Subject {
             target,
             recipe,
             population,
+            filter,
             client,
             membership: None,
             own: Some((node, status)),
@@ -130,6 +144,7 @@ impl Subject {
             target,
             recipe,
             population,
+            filter: None,
             client: config,
             membership: Some(membership),
             own: None,
@@ -180,7 +195,7 @@ fn sign(recipe: &Recipe, count: usize) -> Arc<Population> {
 }
 
 /// The node's status, or the reason why it did not start.
-fn first_words(node: &mut Child) -> Result<Status, Failure> {
+fn first_words(node: &mut Child) -> Result<FirstWords, Failure> {
     let line = node
         .stdout
         .as_mut()

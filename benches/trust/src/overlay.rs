@@ -1,0 +1,95 @@
+//! Seven nodes under `iacp dev`, and the commands that run against them.
+
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use iacp_client::{Client, Config, Identity};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+/// A command that stays, until this is dropped.
+pub struct Stream {
+    child: Child,
+    stdout: BufReader<ChildStdout>,
+}
+
+impl Stream {
+    fn start(mut command: Command) -> Result<Self> {
+        let mut child = command.stdout(Stdio::piped()).spawn().context("cannot start iacp")?;
+        let stdout = BufReader::new(child.stdout.take().expect("it is piped"));
+        Ok(Self { child, stdout })
+    }
+
+    /// Waits for the next line, which must hold `text`.
+    pub fn expect(&mut self, text: &str) -> Result<()> {
+        let mut line = String::new();
+        self.stdout.read_line(&mut line)?;
+        ensure!(line.contains(text), "expected {text}, and iacp said {line:?}");
+        Ok(())
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        _ = kill(Pid::from_raw(self.child.id() as i32), Signal::SIGTERM);
+        _ = self.child.wait();
+    }
+}
+
+pub struct Overlay {
+    // Declared first, so that the nodes end before their folder does.
+    dev: Option<Stream>,
+    dir: TempDir,
+    iacp: PathBuf,
+    via: String,
+    publisher: Option<Identity>,
+}
+
+impl Overlay {
+    /// With a `publisher`, the roster lists it, and it submits all records.
+    pub fn start(iacp: &Path, port: u16, publisher: Option<Identity>) -> Result<Self> {
+        // Not the temporary folder: that is often memory, where a commit costs nothing.
+        let dir = tempfile::Builder::new().prefix("iacp-trust-").tempdir_in("/var/tmp")?;
+        let via = format!("127.0.0.1:{port}");
+        let mut overlay = Self { dev: None, dir, iacp: iacp.to_owned(), via, publisher };
+        let mut dev = format!("dev --dir nodes --port {port}");
+        if let Some(publisher) = &overlay.publisher {
+            overlay.save("publisher", publisher)?;
+            dev += &format!(" --publisher {}", publisher.eid());
+        }
+        overlay.dev.insert(Stream::start(overlay.command(&dev))?).expect("\"ready\":true")?;
+        Ok(overlay)
+    }
+
+    pub fn connect(&self) -> Result<Client> {
+        let (identity, state_dir) = (self.publisher.clone(), Some(self.dir.path().join("state")));
+        Ok(Client::connect(Config { identity, state_dir, ..Config::via(&self.via)? })?)
+    }
+
+    /// As `NAME.key`, in the folder where commands run.
+    pub fn save(&self, name: &str, identity: &Identity) -> Result<()> {
+        Ok(identity.save(self.dir.path().join(format!("{name}.key")))?)
+    }
+
+    pub fn run(&self, arguments: &str) -> Result<()> {
+        let output = self.command(arguments).output()?;
+        let said = String::from_utf8_lossy(&output.stdout);
+        ensure!(output.status.success(), "iacp {arguments} failed: {said}");
+        Ok(())
+    }
+
+    pub fn stream(&self, arguments: &str) -> Result<Stream> {
+        Stream::start(self.command(arguments))
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(&self.iacp);
+        command.arg("--json").args(arguments.split(' ')).current_dir(&self.dir).env_clear();
+        command.env("IACP_VIA", &self.via).env("IACP_STATE_DIR", "state");
+        command.envs(self.publisher.iter().map(|_| ("IACP_PUBLISHER_KEY", "publisher.key")));
+        command
+    }
+}
