@@ -48,17 +48,21 @@ fn offences_raise_the_work_of_an_agent_and_of_all_that_its_host_signs_for() {
 #[test]
 fn a_host_shares_the_blame_at_its_own_replicas_until_the_agent_rebuts() {
     let overlay = quick_to_judge(12);
-    let [agent, host] = ["agent", "far"].map(|name| overlay.site.key(name));
-    overlay.cli(0, &format!("publish --key agent.key --locator {HERE} --host-key far.key")).ok();
+    let (roster, agent) = (overlay.roster(), overlay.site.key("agent"));
+    let replicas_of = |eid: Eid| {
+        let holds = |node: &usize| roster.is_replica(&overlay.nodes[*node].eid, &eid.key());
+        Vec::from_iter(overlay.all().filter(holds))
+    };
+    // So that some of the host's replicas must hear of the offence from others.
+    let is_elsewhere = |name: &String| replicas_of(identity(name).eid()) != replicas_of(agent);
+    let name = (0..).map(|n| format!("host-{n}")).find(is_elsewhere).unwrap();
+    let host = overlay.site.key(&name);
+    overlay.cli(0, &format!("publish --key agent.key --locator {HERE} --host-key {name}.key")).ok();
     assert_eq!(overlay.resolve(1, agent).ok()["host"], json!(host));
     overlay.convict("agent", 1..2);
 
-    let roster = overlay.roster();
-    let holds = |node: &usize, eid: Eid| roster.is_replica(&overlay.nodes[*node].eid, &eid.key());
-    let replicas = Vec::from_iter(overlay.all().filter(|node| holds(node, host)));
-    assert!(replicas.iter().any(|node| !holds(node, agent)), "some must hear of it from others");
     let await_opinions = |expected: Range<u16>| {
-        for &node in &replicas {
+        for node in replicas_of(host) {
             wait_until("a replica's opinion", || {
                 let answer = overlay.ask(node, Request::GetReputation(host));
                 matches!(answer, Ok(Reply::Reputation(score)) if expected.contains(&score))
