@@ -1,9 +1,12 @@
 //! `iacp ledger`.
 
-use iacp_client::{Certificate, Eid, Entry, Evidence, Record, Resolution, Revocation, Status};
+use iacp_client::{
+    Certificate, Deed, Eid, Entry, Evidence, Grant, Record, Resolution, Revocation, Status,
+};
 use serde_json::{Value, json};
 
 use super::connection::Connection;
+use super::name::grant_fields;
 use super::resolve::{REPAIR_PATIENCE, unconfirmed};
 use crate::output::{Failure, Output, row, table, timestamp};
 
@@ -17,7 +20,7 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let (eid, failure) = (self.eid, |error| unconfirmed(self.eid, error));
+        let (eid, failure) = (self.eid, |error| unconfirmed("eid", &self.eid, error));
         let mut client = self.connection.connect(None).map_err(failure)?;
         let Resolution { standing, ledger, successor, answered, needed, .. } =
             client.resolve(eid).map_err(failure)?;
@@ -66,6 +69,11 @@ fn entry_fields(Entry { evidence, certificate }: &Entry, status: Status) -> Valu
             "pem": record.to_pem(),
         })
     };
+    let grant = |grant: &Grant| {
+        let mut fields = grant_fields(grant);
+        fields["pem"] = Deed::Grant(grant.clone()).to_pem().into();
+        fields
+    };
     let votes = certificate.into_iter().flat_map(|it| &it.votes);
     json!({
         "kind": evidence.kind(),
@@ -77,7 +85,7 @@ fn entry_fields(Entry { evidence, certificate }: &Entry, status: Status) -> Valu
         "roster_version": certificate.map(|it| it.roster_version),
         "votes": Vec::from_iter(votes.map(|it| json!({ "voter": it.voter, "time": time(it.voted_ms) }))),
         "evidence": match evidence {
-            Evidence::Offence(it) => json!({ "generation": it.generation(), "records": it.records().each_ref().map(record) }),
+            Evidence::Offence(it) => json!({ "generation": it.generation(), "records": Vec::from_iter(it.records().iter().map(record)), "grants": Vec::from_iter(it.grants().iter().map(grant)) }),
             Evidence::Revocation(it) => revocation(it),
             Evidence::Reversal(it) => revocation(it.revocation()),
             Evidence::Slash(it) => json!({ "generations": it.generations }),
@@ -90,6 +98,10 @@ fn entry_text(Entry { evidence, certificate }: &Entry, status: Status) -> String
     match evidence {
         Evidence::Offence(offence) => {
             rows.push(row!["generation", offence.generation()]);
+            rows.extend(offence.grants().iter().map(|grant| {
+                let to = grant.says().to.map_or("nobody".to_owned(), String::from);
+                row!["signed", format!("{} of {} to {to}", grant.role(), grant.name())]
+            }));
             rows.extend(
                 offence.records().iter().map(|record| row!["signed", content_text(record)]),
             );

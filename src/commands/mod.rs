@@ -7,6 +7,7 @@ mod init;
 mod inspect;
 mod key;
 mod ledger;
+mod name;
 mod publish;
 mod resolve;
 mod roster;
@@ -54,6 +55,9 @@ pub enum Command {
     Accuse(trust::Accuse),
     /// Show the evidence about a key, with its votes
     Ledger(ledger::Ledger),
+    /// Register, delegate and bind names such as org.example.shop.till
+    #[command(subcommand)]
+    Name(name::NameCommand),
     /// Measure a node's rate and latency
     Bench(bench::Bench),
     #[command(hide = true)]
@@ -75,6 +79,7 @@ impl Command {
             Self::Unrevoke(unrevoke) => unrevoke.run(output),
             Self::Accuse(accuse) => accuse.run(output),
             Self::Ledger(ledger) => ledger.run(output),
+            Self::Name(name) => name.run(output),
             Self::Key(key) => key.run(output),
             Self::Publish(publish) => publish.run(output),
             Self::Sign(sign) => sign.run(output),

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use iacp_client::{
-    Cause, Client, Eid, Error, Evidence, Filed, Identity, Offence, Record, Revocation,
+    Cause, Client, Deed, Eid, Error, Evidence, Filed, Identity, NoOffence, Offence, Record,
+    Revocation,
 };
 use iacp_proto::Now;
 use iacp_proto::record::stamp;
@@ -97,7 +98,7 @@ impl Unrevoke {
 
 #[derive(clap::Args)]
 pub struct Accuse {
-    /// Two record files of one key and generation, with different contents
+    /// Two files from `iacp sign`, or from `iacp name ... -o`, that contradict each other
     #[arg(value_name = "REC", num_args = 2, required = true, action = clap::ArgAction::Set)]
     records: Vec<PathBuf>,
     /// The accuser's private key, which signs the date
@@ -109,8 +110,15 @@ pub struct Accuse {
 
 impl Accuse {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let load = |at: usize| Record::load(&self.records[at]).map_err(Failure::usage);
-        let (accuser, offence) = (load_key(&self.key)?, Offence::new(load(0)?, load(1)?));
+        let (accuser, [one, other]) = (load_key(&self.key)?, [&self.records[0], &self.records[1]]);
+        let offence = match (Deed::load(one), Deed::load(other)) {
+            (Ok(Deed::Grant(one)), Ok(Deed::Grant(other))) => Offence::of_grants(one, other),
+            (Ok(_), Ok(_)) => Err(NoOffence::Subjects),
+            _ => {
+                let load = |path| Record::load(path).map_err(Failure::usage);
+                Offence::new(load(one)?, load(other)?)
+            }
+        };
         let offence = offence.map_err(|error| Failure::new(Exit::Failed, error))?;
         file(&self.connection, offence.eid(), output, |client| client.accuse(offence, &accuser))
     }

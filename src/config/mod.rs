@@ -158,6 +158,7 @@ impl Config {
             ("records.limit", records.limit, 1..=u32::MAX as usize),
             ("records.stranger_limit", records.stranger_limit, 0..=u32::MAX as usize),
             ("quorum.slash_after", quorum.slash_after.into(), 1..=Terms::MAX_SLASH_AFTER.into()),
+            ("quorum.claim_bits", quorum.claim_bits.into(), 0..=stamp::MAX_BITS.into()),
             rate("limits.prefix_rate", limits.prefix_rate),
             rate("limits.contact_rate", limits.contact_rate),
             rate("limits.ticket_rate", limits.ticket_rate),
@@ -217,6 +218,7 @@ impl Config {
             ("quorum.reputation_interval", quorum.reputation_interval, moment..=YEAR),
             ("quorum.decay_after", quorum.decay_after, moment..=YEAR),
             ("quorum.rehabilitation", quorum.rehabilitation, moment..=YEAR),
+            ("quorum.round_timeout", quorum.round_timeout, moment..=Duration::from_secs(3)),
             ("limits.burst", limits.burst, moment..=LimitsConfig::MAX_PERIOD),
             ("limits.cooldown", limits.cooldown, moment..=LimitsConfig::MAX_PERIOD),
         ];

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use iacp_proto::names::RootClaim;
 use iacp_proto::trust::Terms;
 
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
@@ -89,6 +90,11 @@ pub struct QuorumConfig {
     /// How long a key of the worst repute must stay clean to start anew.
     #[serde(with = "humantime_serde")]
     pub rehabilitation: Duration,
+    /// The work that a claim to a root name must bring.
+    pub claim_bits: u8,
+    /// How long the first round on a claim waits for its proposal.
+    #[serde(with = "humantime_serde")]
+    pub round_timeout: Duration,
 }
 
 impl Default for QuorumConfig {
@@ -111,6 +117,8 @@ impl Default for QuorumConfig {
             reputation_interval: HOUR,
             decay_after: HOUR * 24 * 30,
             rehabilitation: HOUR * 24 * 7,
+            claim_bits: RootClaim::DEFAULT_BITS,
+            round_timeout: Duration::from_millis(500),
         }
     }
 }

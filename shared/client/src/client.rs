@@ -104,6 +104,12 @@ impl Client {
         Ok(answers)
     }
 
+    /// How many signatures this client has checked in answers. It remembers the last 32,768 at least,
+    /// and checks none of those again.
+    pub fn signatures_checked(&self) -> u64 {
+        self.directory.signatures_checked()
+    }
+
     /// The node of `config.via` that gave the roster.
     pub fn entrance(&self) -> Contact {
         self.entrance
@@ -177,11 +183,17 @@ impl Client {
         bits.filter(|bits| *bits <= self.config.max_work_bits)
     }
 
+    /// Runs them all, pipelined. Their ends come in order.
+    pub(crate) fn perform_all(
+        &mut self,
+        tasks: impl IntoIterator<Item = Task>,
+    ) -> Result<Vec<Completion>, Error> {
+        self.pipeline(tasks, |client, task| Ok(client.directory.begin(task))).collect()
+    }
+
     /// Runs one task to its end.
     pub(crate) fn perform(&mut self, task: Task) -> Result<Completion, Error> {
-        self.pipeline([task], |client, task| Ok(client.directory.begin(task)))
-            .next()
-            .expect("one in, one out")
+        Ok(self.perform_all([task])?.remove(0))
     }
 
     fn store_once(&mut self, records: Vec<Result<Record, Error>>) -> Vec<Result<Published, Error>> {

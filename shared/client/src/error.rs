@@ -6,6 +6,7 @@ use std::time::Duration;
 use iacp_proto::Eid;
 use iacp_proto::call::{BootstrapError, Unavailable, WriteError};
 use iacp_proto::files::FileError;
+use iacp_proto::names::{Break, Name};
 use iacp_proto::record::RecordError;
 use iacp_proto::trust::{RevocationError, Standing};
 use iacp_proto::wire::Reason;
@@ -34,6 +35,22 @@ pub enum Error {
     Barred(Eid, Standing),
     #[error("refused: {0} is not revoked")]
     NotRevoked(Eid),
+    #[error(
+        "refused: the root {root} belongs to {owner}, and no other owner may have a root at, above or below it"
+    )]
+    NameTaken { root: Name, owner: Eid },
+    #[error("refused: no root is registered at or above {0}; `iacp name register` claims one")]
+    NoRoot(Name),
+    #[error("refused: {0}")]
+    Broken(#[from] Break),
+    #[error(
+        "names need an overlay with a roster: in an open one, nobody could check who had decided a claim"
+    )]
+    NamesNeedRoster,
+    #[error(
+        "unavailable: the quorum has not decided the claim to {0} in time. It may still win; try again to find out"
+    )]
+    Undecided(Name),
     /// The nodes that did answer keep the evidence, and file it themselves once they can.
     #[error(
         "{0}. The nodes that have the evidence keep it, and will have it certified when they can"
@@ -77,6 +94,7 @@ impl Error {
                 | Self::Unresolvable(..)
                 | Self::Unavailable(_)
                 | Self::Uncertified(_)
+                | Self::Undecided(_)
                 | Self::Write(WriteError::Unavailable(_))
         )
     }

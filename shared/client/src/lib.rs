@@ -27,6 +27,7 @@
 //! keep hundreds in flight, and [`Client::begin_resolve`] lets a program do its own scheduling.
 //! A [`Keeper`] keeps agents published, and [`Client::resolve_cached`] saves repeated round trips.
 //! [`Client::revoke`] ends a key, [`Client::accuse`] reports an offence, and a [`Watch`] sees both happen.
+//! [`Client::register`], [`Client::grant`] and [`Client::resolve_name`] are for names.
 #![forbid(unsafe_code)]
 
 mod barred;
@@ -39,12 +40,14 @@ mod journal;
 mod keeper;
 mod known_admins;
 mod manifest;
+mod names;
 mod parallel;
 mod publishing;
 mod push;
 mod state_file;
 mod trust;
 mod watch;
+mod work;
 
 pub use cache::{CacheLimits, Resolved, SavedCache};
 pub use client::Client;
@@ -52,6 +55,9 @@ pub use config::{Config, Via, ViaError};
 pub use error::Error;
 pub use iacp_proto::call::{
     Completion, Filed, OperationId, Published, Resolution, Unavailable, WriteError,
+};
+pub use iacp_proto::names::{
+    Break, Chain, Deed, Fault, Grant, GrantDraft, Link, Name, NameError, Role, RootClaim, Target,
 };
 pub use iacp_proto::record::{Content, Form, Record};
 pub use iacp_proto::trust::{
@@ -62,7 +68,9 @@ pub use iacp_proto::{Eid, Identity, Key, Membership, Network, Roster};
 pub use journal::Journal;
 pub use keeper::{Keeper, Upkeep};
 pub use manifest::{Manifest, ManifestLine};
+pub use names::{Granted, NameResolution, Registered};
 pub use publishing::{Agent, DEFAULT_TTL, Publication, expiry_after};
 pub use push::{MemberState, PushError, PushOptions, Rollout, push_roster};
 pub use trust::Trail;
 pub use watch::{Watch, Watched};
+pub use work::Progress;

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{Error, Resolution, Trail};
+use crate::{Error, NameResolution, Resolution, Target, Trail};
 
 /// So a change is seen well within a second.
 const INTERVAL: Duration = Duration::from_millis(250);
@@ -26,6 +26,17 @@ impl Watched for Resolution {
 impl Watched for Trail {
     fn is_same_as(&self, other: &Self) -> bool {
         self.revoked.len() == other.revoked.len() && self.end.is_same_as(&other.end)
+    }
+}
+
+impl Watched for NameResolution {
+    fn is_same_as(&self, other: &Self) -> bool {
+        let keys = |it: &Self| Vec::from_iter(it.chain.0.iter().map(|link| link.key));
+        (keys(self), &self.standings) == (keys(other), &other.standings)
+            && match (&self.target, &other.target) {
+                (Target::Agent(one), Target::Agent(other)) => one.is_same_as(other),
+                (one, other) => one == other,
+            }
     }
 }
 

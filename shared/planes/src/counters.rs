@@ -24,6 +24,8 @@ pub enum Outcome {
     Announce,
     /// A filing, a commit or a copy of an entry.
     Evidence,
+    /// A deed, a line, or a vote on a claim.
+    Name,
     GetFilter,
     Notice,
     GetReputation,

@@ -6,8 +6,8 @@ use iacp_proto::wire::{Path, Reply};
 use iacp_proto::{Eid, Key};
 
 use crate::{
-    AmendJob, Counters, Datagram, Doorbell, EvidenceJob, Fetched, HandshakeJob, Lane, PeerRequest,
-    Rejected, Requester, StoreJob, ToWorker, Upkeep, Verified,
+    AmendJob, Counters, Datagram, Doorbell, EvidenceJob, Fetched, HandshakeJob, Lane, NameJob,
+    NameWork, PeerRequest, Rejected, Requester, StoreJob, ToWorker, Upkeep, Verified,
 };
 
 /// Each worker has lanes of its own, so no two workers write to one cache line.
@@ -21,6 +21,10 @@ pub struct WorkerLanes {
     pub stores: Lane<StoreJob>,
     /// To verify, which serves it before handshakes and stores. Full: the caller hears "busy".
     pub evidence: Lane<EvidenceJob>,
+    /// To verify: deeds and lines from clients. Full: the caller hears "busy".
+    pub names: Lane<NameJob>,
+    /// The same from members, with their votes, so that no client can fill it.
+    pub member_names: Lane<NameJob>,
     /// To control: whose reputation is wanted. Full: the caller hears "busy".
     pub opinions: Lane<(Requester, Eid)>,
     /// To control. Full: dropped, and the sender tries again.
@@ -48,6 +52,8 @@ pub struct Fabric {
     pub verified: Lane<Verified>,
     /// The same for evidence, which control takes first.
     pub verified_evidence: Lane<Verified>,
+    /// Verify to control, which empties it in every step. Full: the caller hears "busy".
+    pub verified_names: Lane<Box<NameWork>>,
     /// Verify to control: the keys that have got a ticket. Full: dropped.
     pub holders: Lane<Eid>,
     /// Control to verify: other replicas' records. Full: dropped, and fetched again later.
@@ -85,6 +91,8 @@ impl Fabric {
             contact_handshakes: Lane::new(most.min(256)),
             stores: Lane::new(bulky.min(2048)),
             evidence: Lane::new(bulky.div_ceil(2).min(256)),
+            names: Lane::new(bulky.div_ceil(2).min(512)),
+            member_names: Lane::new(bulky.div_ceil(2).min(256)),
             opinions: Lane::new(bulky.min(64)),
             upkeep: Lane::new(bulky.min(1024)),
             repairs: Lane::new(most.min(1024)),
@@ -100,6 +108,7 @@ impl Fabric {
             workers: (0..workers).map(worker).collect(),
             verified: Lane::new(most.min(8192)),
             verified_evidence: Lane::new(bulky.min(1024)),
+            verified_names: Lane::new(most.min(2048)),
             holders: Lane::new(bulky.min(1024)),
             copies: Lane::new(most.min(8192)),
             verified_copies: Lane::new(most.min(8192)),
@@ -154,6 +163,8 @@ impl Fabric {
                 of(name("contact_handshakes"), &lanes.contact_handshakes),
                 of(name("stores"), &lanes.stores),
                 of(name("evidence"), &lanes.evidence),
+                of(name("names"), &lanes.names),
+                of(name("member_names"), &lanes.member_names),
                 of(name("opinions"), &lanes.opinions),
                 of(name("upkeep"), &lanes.upkeep),
                 of(name("repairs"), &lanes.repairs),
@@ -167,6 +178,7 @@ impl Fabric {
         let shared = [
             of("verified".into(), &self.verified),
             of("verified_evidence".into(), &self.verified_evidence),
+            of("verified_names".into(), &self.verified_names),
             of("copies".into(), &self.copies),
             of("verified_copies".into(), &self.verified_copies),
         ];

@@ -21,8 +21,9 @@ pub use fabric::{Fabric, LaneReport, WorkerLanes};
 pub use filter::Filter;
 pub use lane::Lane;
 pub use messages::{
-    AmendJob, Datagram, EvidenceJob, EvidenceStep, Fetched, HandshakeJob, Offer, Origin,
-    PeerRequest, Rejected, Requester, StoreJob, ToWorker, Upkeep, Verified, VoteRequest,
+    AmendJob, Datagram, EndorseRequest, EvidenceJob, EvidenceStep, Fetched, HandshakeJob, NameJob,
+    NameStep, NameWork, Offer, Origin, PeerRequest, Rejected, Requester, StoreJob, ToWorker,
+    Upkeep, Verified, VoteRequest,
 };
 pub use records::{Held, RecordTable};
 pub use tables::{ClockState, Tables};

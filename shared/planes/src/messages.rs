@@ -1,7 +1,9 @@
 //! What travels in the lanes. Whatever a worker produces lies inline, so that it never allocates.
 
 use arrayvec::ArrayVec;
+use iacp_proto::names::{Grant, Message, Page, RootClaim};
 use iacp_proto::record::Record;
+use iacp_proto::signature::Signature;
 use iacp_proto::ticket::Granted;
 use iacp_proto::trust::{Ballot, Entry, Filing, Ledger};
 use iacp_proto::wire::{Contact, KeyRange, MAX_DATAGRAM_BYTES, Path, Reply, TicketId};
@@ -67,6 +69,41 @@ pub struct EvidenceJob {
     pub bytes: ArrayVec<u8, { Entry::MAX_BYTES }>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NameStep {
+    /// Of a deed. A grant from a listed publisher needs no stamp.
+    Submit {
+        owes_work: bool,
+    },
+    Post,
+    /// With the member that has sent it.
+    Deliberate(Eid),
+}
+
+#[derive(Debug)]
+pub struct NameJob {
+    pub requester: Requester,
+    pub step: NameStep,
+    pub bytes: ArrayVec<u8, { Message::MAX_BYTES }>,
+}
+
+/// What control is to do about a name, once the signatures have been checked.
+#[derive(Debug)]
+pub enum NameWork {
+    Claim(Requester, RootClaim),
+    Endorse(EndorseRequest),
+    Deliberate(Box<Message>),
+}
+
+#[derive(Debug)]
+pub struct EndorseRequest {
+    pub requester: Requester,
+    pub grant: Grant,
+    pub roster_version: u32,
+    /// It is held back until the signer has been found entitled.
+    pub signature: Signature,
+}
+
 #[derive(Debug)]
 pub struct AmendJob {
     pub requester: Requester,
@@ -91,6 +128,7 @@ pub enum Offer {
     Ledger(Ledger),
     Vote(Box<VoteRequest>),
     Commit(Box<Entry>),
+    Page(Page),
 }
 
 impl Offer {

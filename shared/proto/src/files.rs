@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
 use pem::{EncodeConfig, LineEnding, Pem};
 
+use crate::names::Deed;
 use crate::record::Record;
 use crate::trust::Revocation;
 use crate::wire::Reader;
@@ -17,6 +18,7 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 const KEY_LABEL: &str = "PRIVATE KEY";
 const RECORD_LABEL: &str = "IACP RECORD";
 const REVOCATION_LABEL: &str = "IACP REVOCATION";
+const DEED_LABEL: &str = "IACP NAME";
 const ROSTER_LABEL: &str = "IACP ROSTER";
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -88,6 +90,24 @@ impl Revocation {
         let mut bytes = Vec::new();
         self.write(&mut bytes);
         write_durably(path.as_ref(), armour(REVOCATION_LABEL, &bytes).as_bytes(), Mode::Secret)
+    }
+}
+
+impl Deed {
+    /// Reads what [`Deed::save`] wrote. The signature is not checked here.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
+        let path = path.as_ref();
+        Self::parse(&read_pem(path, DEED_LABEL)?[0])
+            .map_err(|_| FileError::new(path, "the claim or grant is cut short or malformed"))
+    }
+
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
+        write_pem(path.as_ref(), DEED_LABEL, [&self.encode()[..]])
+    }
+
+    /// As [`Deed::save`] writes it.
+    pub fn to_pem(&self) -> String {
+        armour(DEED_LABEL, &self.encode())
     }
 }
 

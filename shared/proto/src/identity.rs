@@ -20,6 +20,9 @@ pub struct Eid(pub [u8; 32]);
 pub struct EidError(String);
 
 impl Eid {
+    /// Stands for "none" on the wire. It is no valid key.
+    pub(crate) const NOBODY: Self = Self([0; 32]);
+
     /// Where this identity lives in the key space: a node's id, and the key of an agent's record.
     pub fn key(&self) -> Key {
         Key::of(&self.0)

@@ -9,6 +9,7 @@ pub mod files;
 mod identity;
 mod key;
 mod membership;
+pub mod names;
 mod network;
 mod placement;
 pub mod record;

@@ -3,6 +3,10 @@
 //! The library's own single and batch checks disagree on crafted signatures, which would let an
 //! author choose which replicas accept a record. Under this rule both give the same verdict.
 
+use std::borrow::Borrow;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use curve25519_dalek::constants::ED25519_BASEPOINT_POINT;
 use curve25519_dalek::edwards::{CompressedEdwardsY, EdwardsPoint};
 use curve25519_dalek::scalar::Scalar;
@@ -12,6 +16,22 @@ use sha2::{Digest, Sha512};
 use crate::Eid;
 
 pub type Signature = [u8; 64];
+
+/// For each group, whether all of its claims hold, by one call of `check`.
+pub(crate) fn check_groups(
+    groups: impl IntoIterator<Item = impl IntoIterator<Item = Claim>>,
+    check: impl FnOnce(&[Claim]) -> Vec<bool>,
+) -> Vec<bool> {
+    let mut claims = Vec::new();
+    let span = |group| {
+        let first = claims.len();
+        claims.extend(group);
+        first..claims.len()
+    };
+    let spans: Vec<_> = groups.into_iter().map(span).collect();
+    let verdicts = check(&claims);
+    spans.into_iter().map(|span| !verdicts[span].contains(&false)).collect()
+}
 
 /// The claim that `signer` signed `message`.
 #[derive(Clone, Debug)]
@@ -28,13 +48,59 @@ impl Claim {
 }
 
 /// The verdict of [`Claim::holds`] for each claim, at a fraction of the cost when all are true.
-pub fn check_batch(claims: &[Claim]) -> Vec<bool> {
-    let equations: Vec<_> = claims.iter().map(Equation::of).collect();
+pub fn check_batch(claims: &[impl Borrow<Claim>]) -> Vec<bool> {
+    let equations: Vec<_> = claims.iter().map(|claim| Equation::of(claim.borrow())).collect();
     let decoded: Vec<_> = equations.iter().flatten().collect();
     let mut verdicts = Vec::with_capacity(decoded.len());
     judge(&decoded, &mut verdicts);
     let mut verdicts = verdicts.into_iter();
     equations.iter().map(|equation| equation.is_some() && verdicts.next() == Some(true)).collect()
+}
+
+/// Remembers the signatures that have held lately, so that none is checked twice.
+#[derive(Debug, Default)]
+pub struct Memo(RefCell<Remembered>);
+
+#[derive(Debug, Default)]
+struct Remembered {
+    /// The newer half, and the older, which is dropped when the newer is full.
+    halves: [BTreeSet<[u8; 32]>; 2],
+    checked: u64,
+}
+
+impl Memo {
+    /// At least this many stay, and at most twice as many.
+    const CAPACITY: usize = 32_768;
+
+    /// [`check_batch`], for those that are new.
+    pub fn check_batch(&self, claims: &[Claim]) -> Vec<bool> {
+        let Remembered { halves, checked } = &mut *self.0.borrow_mut();
+        let id = |Claim { signer, message, signature }: &Claim| -> [u8; 32] {
+            blake3::Hasher::new()
+                .update(&signer.0)
+                .update(signature)
+                .update(message)
+                .finalize()
+                .into()
+        };
+        let ids: Vec<_> = claims.iter().map(id).collect();
+        if halves[0].len() >= Self::CAPACITY {
+            halves[1] = std::mem::take(&mut halves[0]);
+        }
+        // Each is entered first, so that a repeat within the batch is not new either.
+        let is_new = |(id, _): &(&[u8; 32], _)| halves[0].insert(**id) && !halves[1].contains(*id);
+        let (new_ids, new): (Vec<_>, Vec<_>) = ids.iter().zip(claims).filter(is_new).unzip();
+        *checked += new.len() as u64;
+        for (id, _) in new_ids.into_iter().zip(check_batch(&new)).filter(|(_, holds)| !holds) {
+            halves[0].remove(id);
+        }
+        ids.iter().map(|id| halves[0].contains(id)).collect()
+    }
+
+    /// How many signatures it has had to check.
+    pub fn checked(&self) -> u64 {
+        RefCell::borrow(&self.0).checked
+    }
 }
 
 /// One forgery spoils its batch. Splitting wide keeps both a lone forgery and a flood of them cheap.

@@ -195,16 +195,7 @@ pub struct Sign {
 impl Sign {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let (agent, content) = (load_key(&self.key)?, self.whereabouts.content()?);
-        let journal = Journal::new(Config::default().state_dir.as_deref())?;
-        let generation = match self.generation {
-            Some(generation) => {
-                eprintln!(
-                    "warning: signing generation {generation} as given; two different records for one generation are a conflict"
-                );
-                journal.note(generation).map(|()| generation)?
-            }
-            None => journal.next(0)?,
-        };
+        let generation = generation(self.generation)?;
         let record = Record::sign_as(
             Form::of(&content),
             self.whereabouts.host()?.as_ref(),
@@ -228,4 +219,14 @@ impl Sign {
         );
         Ok(())
     }
+}
+
+/// For signing without a network: a new generation, or the one that the user insists on.
+pub fn generation(chosen: Option<u64>) -> Result<u64, Error> {
+    let journal = Journal::new(Config::default().state_dir.as_deref())?;
+    let Some(generation) = chosen else { return journal.next(0) };
+    eprintln!(
+        "warning: signing generation {generation} as given; two different messages for one generation are an offence"
+    );
+    journal.note(generation).map(|()| generation)
 }

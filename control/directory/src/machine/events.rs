@@ -46,6 +46,7 @@ impl Control {
                 self.repairs.start(now, key, others, &mut self.calls);
             }
         }
+        fabric.verified_names.drain(BATCH).for_each(|work| self.on_name_work(now, *work));
         for verified in fabric.verified_evidence.drain(self.records.room().min(BATCH)) {
             self.offer(now, verified);
         }
@@ -150,6 +151,7 @@ impl Control {
 
     pub(super) fn take_completions(&mut self, now: Now) {
         while let Some((id, completion)) = self.operations.poll() {
+            let Some(completion) = self.on_name_completion(now, id, completion) else { continue };
             match completion {
                 Completion::Delivered(result) => {
                     if let Some((key, dossier)) = self.strays.on_delivery(now, id, result)

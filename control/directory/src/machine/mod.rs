@@ -6,6 +6,7 @@ mod events;
 mod hold_down;
 mod intake;
 mod liveness;
+mod names;
 mod neighbours;
 mod offers;
 mod peers;
@@ -33,6 +34,7 @@ pub use self::charter::{Admission, Charter};
 use self::departure::Departures;
 use self::intake::Intake;
 use self::liveness::Liveness;
+use self::names::Names;
 use self::neighbours::{Neighbours, Origins};
 use self::peers::Circle;
 use self::records::Records;
@@ -113,6 +115,7 @@ pub struct Control {
     sync: Sync,
     strays: Strays,
     trust: Trust,
+    names: Names,
 }
 
 impl Control {
@@ -121,6 +124,7 @@ impl Control {
     pub fn new(now: Now, setup: ControlSetup) -> Self {
         let identity = setup.caller.identity().expect("a node has a key").clone();
         let trust = Trust::new(now, identity.clone(), &setup);
+        let names = Names::new(identity.clone(), &setup.quorum, &setup.saved);
         let ControlSetup {
             caller,
             contact,
@@ -174,6 +178,7 @@ impl Control {
             sync: Sync::new(repair.sync_interval),
             strays: Strays::new(repair.sync_interval, policy),
             trust,
+            names,
             own: contact,
             routing,
             repair,
@@ -241,6 +246,7 @@ impl Control {
         (has_writes && self.records.room() > 0)
             || self.has_news
             || self.has_filter_work()
+            || !self.fabric.verified_names.is_empty()
             || !self.digests.is_ready()
             || !self.fabric.workers.iter().all(is_quiet)
     }
@@ -259,6 +265,7 @@ impl Control {
             self.records.deadline(),
             strays,
             self.trust.deadline(),
+            self.names.deadline(),
         ];
         earliest(timers).map_or(upkeep, |at| at.min(upkeep))
     }
@@ -275,6 +282,7 @@ impl Control {
         self.advance_calls(now);
         self.mend(now);
         self.advance_calls(now);
+        self.has_news |= self.operations.has_completions();
         self.send();
         self.records.prune(now);
         self.fabric.ring_workers();
@@ -289,6 +297,9 @@ impl Control {
         // Not after any failure: a note that is retried every second would put them off for ever.
         if !is_durable && self.records.is_forgetting() {
             self.strays.put_off(now);
+        }
+        if is_durable {
+            self.release_votes(now, &commit);
         }
         self.records.end_commit(now, commit, is_durable, &mut self.digests);
         if let Some(roster) = roster {
@@ -325,6 +336,7 @@ impl Control {
         self.catch_up_if_possible(now);
         self.take_completions(now);
         self.tend_trust(now);
+        self.tend_names(now);
         if self.may_hand_over() {
             self.strays.advance(now, &mut self.digests, &self.tables, &mut self.operations);
         }

@@ -1,7 +1,8 @@
 //! What a key's dossier has to say to an offer, before it is stored and after.
 
 use iacp_planes::{Offer, Verified, VoteRequest};
-use iacp_proto::record::{Record, stamp};
+use iacp_proto::record::Record;
+use iacp_proto::record::stamp::{self, require};
 use iacp_proto::trust::{Ballot, Dossier, Entry, Evidence, Filing, Ledger, Slot, Standing, Status};
 use iacp_proto::wire::{Reason, Refusal, Reply, StoreAck};
 use iacp_proto::{Network, Now};
@@ -16,6 +17,8 @@ pub(super) enum Awaited {
     Verdict(u64),
     /// Of a copied ledger.
     Root,
+    /// Of a line, or a copied page.
+    Digest,
     /// With the roster version under which it was cast.
     Ballot(Slot, Option<Box<(u32, Ballot)>>),
     Commit(Slot),
@@ -25,7 +28,7 @@ impl Awaited {
     /// `held` is on disk.
     pub fn reply(
         self,
-        Dossier { versions, ledger }: &Dossier,
+        Dossier { versions, ledger, page }: &Dossier,
         roster_version: u32,
     ) -> Reply<Vec<u8>> {
         match self {
@@ -42,6 +45,7 @@ impl Awaited {
             }
             Self::Ballot(_, None) => Reason::ClockUnsynchronised.into(),
             Self::Commit(slot) if let Some(reason) = futility(ledger, &slot) => reason.into(),
+            Self::Digest => Reply::LedgerAck { roster_version, root: page.digest() },
             Self::Commit(_) | Self::Root => {
                 Reply::LedgerAck { roster_version, root: ledger.root() }
             }
@@ -77,6 +81,7 @@ impl Control {
         let awaited = match &offer {
             Offer::Publish(record) | Offer::Copy(record) => Awaited::Verdict(record.generation()),
             Offer::Ledger(_) => Awaited::Root,
+            Offer::Page(_) => Awaited::Digest,
             Offer::Vote(request) => {
                 let VoteRequest { filing, roster_version, ballot } = &**request;
                 let cast = ballot.map(|ballot| Box::new((*roster_version, ballot)));
@@ -102,13 +107,20 @@ impl Control {
             reputations: &self.trust.reputations,
             work_bits: owes_work.then_some(self.intake.policy.work_bits),
         };
+        let mut offence = None;
         self.records.amend(key, (origin, awaited), |held| match &offer {
+            Offer::Page(page) => {
+                let has_changed = held.page.merge(page.lines());
+                offence = held.page.offence().filter(|_| has_changed);
+                Ok(has_changed)
+            }
             Offer::Publish(record) => judge.publish(record, held),
             Offer::Copy(record) => Ok(held.take_record(record)),
             Offer::Ledger(ledger) => judge.enter(ledger.entries(), held),
             Offer::Vote(request) => judge.vote(&request.filing, held),
             Offer::Commit(entry) => judge.enter([&**entry].into_iter(), held),
         });
+        offence.into_iter().for_each(|offence| self.report(now, offence));
     }
 }
 
@@ -164,9 +176,4 @@ impl Judge<'_> {
         let has_changed = self.enter([&evidence.clone().into()].into_iter(), held)?;
         futility(&held.ledger, &slot).map_or(Ok(has_changed), |reason| Err(reason.into()))
     }
-}
-
-fn require(work: usize, bits: u8) -> Result<(), Refusal> {
-    let refusal = Refusal { reason: Reason::WeakStamp, detail: bits.into() };
-    (work >= bits.into()).then_some(()).ok_or(refusal)
 }

@@ -122,6 +122,8 @@ fn hand_overs(now: Now, policy: &Policy, key: Key, dossier: &Dossier) -> Vec<Tas
         dossier.ledger.is_empty() || policy.check_copy(record, now.unix_ms) != Err(Reason::Expired)
     });
     let records = records.map(|record| (Kind::Locator, record.shared()));
-    let entries = dossier.ledger.entries().map(|entry| (Kind::Evidence, entry.encode().into()));
-    records.chain(entries).map(|(kind, item)| Task::HandOver(key, kind, item)).collect()
+    records
+        .chain(dossier.attachments().map(|(kind, bytes)| (kind, bytes.into())))
+        .map(|(kind, item)| Task::HandOver(key, kind, item))
+        .collect()
 }

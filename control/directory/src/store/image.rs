@@ -23,6 +23,8 @@ pub enum Note {
     Liabilities(Eid),
     /// One line of the conflict log, as JSON.
     Conflict(u64),
+    /// The node's messages in its last round on the first label with this registry key.
+    Votes(Key),
 }
 
 impl Note {
@@ -35,6 +37,7 @@ impl Note {
             Self::Barred(eid) => format!("barred/{eid}"),
             Self::Liabilities(host) => format!("liabilities/{host}"),
             Self::Conflict(number) => format!("conflict/{number}"),
+            Self::Votes(registry) => format!("votes/{registry:?}"),
         }
     }
 
@@ -43,6 +46,9 @@ impl Note {
             Some(("roster", version)) => version.parse().ok().map(Self::Roster),
             Some(("barred", eid)) => eid.parse().ok().map(Self::Barred),
             Some(("liabilities", host)) => host.parse().ok().map(Self::Liabilities),
+            Some(("votes", registry)) => {
+                registry.parse().ok().map(|Eid(bytes)| Self::Votes(Key(bytes)))
+            }
             Some(("conflict", number)) => number.parse().ok().map(Self::Conflict),
             _ => [Self::Newborn, Self::CaughtUp, Self::Peers]
                 .into_iter()
@@ -88,7 +94,7 @@ impl Saved {
     pub fn restore(&mut self, held: Held<'_>, table: &RecordTable) -> Result<(), DamagedRow> {
         self.next_row = held.row + 1;
         let mut dossier = Dossier::decode(held.items).map_err(|_| DamagedRow(held.row))?;
-        let key = dossier.eid().ok_or(DamagedRow(held.row))?.key();
+        let key = dossier.key().ok_or(DamagedRow(held.row))?;
         let expiries = dossier.versions.records().iter().map(Record::expires_ms);
         self.latest_expiry_ms = self.latest_expiry_ms.max(expiries.max());
         // A commit that reported failure may have reached the disk, so a key can have two rows.

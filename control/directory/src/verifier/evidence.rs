@@ -113,8 +113,9 @@ impl Verifier {
         u128::from(date_ms.abs_diff(now.unix_ms)) <= tolerance.as_millis()
     }
 
-    fn authority<'a>(&'a self, view: &'a View) -> Authority<'a> {
-        Authority { network: &self.network, membership: &view.membership, rosters: &view.rosters }
+    pub(super) fn authority<'a>(&'a self, view: &'a View) -> Authority<'a> {
+        let View { membership, rosters, .. } = view;
+        Authority { network: &self.network, membership, rosters, memo: Some(&self.memo) }
     }
 }
 

@@ -1,6 +1,7 @@
 //! All public-key work that the network asks of a node: handshakes, signatures and votes.
 
 mod evidence;
+mod names;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use iacp_planes::{
     View, WorkerLanes,
 };
 use iacp_proto::record::{Policy, Record};
+use iacp_proto::signature::Memo;
 use iacp_proto::ticket::Responder;
 use iacp_proto::wire::{Reason, Refusal, Reply};
 use iacp_proto::{DEFAULT_REPLICAS, Eid, Identity, Key, Network, Now};
@@ -27,6 +29,8 @@ pub struct Verifier {
     identity: Identity,
     eid: Eid,
     responder: Responder,
+    /// Each member of a quorum posts the same lines.
+    memo: Memo,
     policy: Policy,
     quorum: QuorumConfig,
     fabric: Arc<Fabric>,
@@ -51,6 +55,7 @@ impl Verifier {
             identity: identity.clone(),
             eid: identity.eid(),
             responder,
+            memo: Memo::default(),
             policy,
             quorum,
             fabric,
@@ -69,6 +74,8 @@ impl Verifier {
                 && lanes.handshakes.is_empty()
                 && lanes.stores.is_empty()
                 && lanes.evidence.is_empty()
+                && lanes.names.is_empty()
+                && lanes.member_names.is_empty()
         };
         !(self.fabric.copies.is_empty() && self.fabric.workers.iter().all(is_idle))
     }
@@ -83,6 +90,9 @@ impl Verifier {
         {
             self.examine(now, &job);
         }
+        let members = workers().flat_map(|lanes| lanes.member_names.drain(EVIDENCE_BATCH));
+        let clients = workers().flat_map(|lanes| lanes.names.drain(EVIDENCE_BATCH));
+        self.examine_names(now, members.take(EVIDENCE_BATCH).chain(clients.take(EVIDENCE_BATCH)));
         // Other nodes come first, but with a batch of their own, so they cannot starve clients.
         let contacts = workers().flat_map(|lanes| lanes.contact_handshakes.drain(HANDSHAKE_BATCH));
         let others = workers().flat_map(|lanes| lanes.handshakes.drain(HANDSHAKE_BATCH));
@@ -163,6 +173,7 @@ impl Verifier {
             .then_some(Offer::Copy(record))
             .ok_or(Reason::Malformed),
             Offer::Ledger(ledger) => self.check_fetched_ledger(now, &ledger).map(Offer::Ledger),
+            Offer::Page(page) => self.check_fetched_page(page).map(Offer::Page),
             _ => Err(Reason::Malformed),
         };
         let offer = offer
@@ -208,7 +219,7 @@ impl Verifier {
         let records = batch.iter().filter_map(|candidate| candidate.offer.record());
         let mut verdicts = Record::check_all(records, &self.network).into_iter();
         for candidate in batch {
-            // A ledger has been checked already. It is here only to stay behind its record.
+            // All else has been checked already. A ledger is here only to stay behind its record.
             let is_authentic = candidate.offer.record().is_none() || verdicts.next() == Some(true);
             match (candidate.origin, is_authentic) {
                 (Origin::Submitted(requester), true) => {

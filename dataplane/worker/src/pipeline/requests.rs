@@ -139,7 +139,13 @@ impl Pipeline {
                         let queue = &self.service.lanes().stores;
                         self.guard.admit_store(now, peer, holder, account, record, queue)?;
                     }
-                    Some(Request::Submit(_) | Request::Commit(_) | Request::Copy(..)) => {
+                    Some(
+                        Request::Submit(_)
+                        | Request::Commit(_)
+                        | Request::SubmitDeed(_)
+                        | Request::Post(_)
+                        | Request::Copy(..),
+                    ) => {
                         self.guard.admit_evidence(now, peer, holder, account)?;
                     }
                     _ => {}

@@ -65,6 +65,11 @@ impl Directory {
         self.overlay.membership()
     }
 
+    /// How many signatures its reads have had to check.
+    pub fn signatures_checked(&self) -> u64 {
+        self.overlay.authority().memo.map_or(0, |memo| memo.checked())
+    }
+
     /// Takes a newer roster that the caller has checked.
     pub fn set_roster(&mut self, roster: Arc<Roster>) {
         self.overlay.set_roster(roster);

@@ -11,6 +11,7 @@
 mod bootstrap;
 mod caller;
 mod directory;
+mod endorsing;
 mod link;
 mod operations;
 mod opinions;
@@ -29,7 +30,7 @@ use std::time::Duration;
 pub use bootstrap::{Bootstrap, BootstrapError, Entrance};
 pub use caller::Caller;
 pub use directory::Directory;
-pub use operations::{Completion, Filed, OperationId, Operations, Step, Task};
+pub use operations::{Completion, Filed, OperationId, Operations, Posted, Step, Task};
 pub use overlay::{Event, Overlay};
 pub use read::Resolution;
 pub use request_ids::RequestIds;

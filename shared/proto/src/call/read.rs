@@ -1,10 +1,10 @@
-//! One resolve: counts the replicas' answers, takes the best, and finds who is behind.
+//! One read: counts the replicas' answers, takes the best, and finds who is behind.
 
 use super::{Answer, Failure, Unavailable, most_common};
-use crate::Eid;
 use crate::record::{Record, Versions};
 use crate::trust::{Authority, Dossier, Ledger, Standing};
 use crate::wire::Reply;
+use crate::{Eid, Key};
 
 /// What enough replicas have confirmed about an agent.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,6 +24,29 @@ pub struct Resolution {
     pub needed: usize,
 }
 
+/// The best of enough answers.
+pub(super) struct Confirmed {
+    pub dossier: Dossier,
+    answered: usize,
+    needed: usize,
+}
+
+impl Confirmed {
+    pub fn resolution(self, eid: Eid, now_ms: u64) -> Resolution {
+        let Self { dossier, answered, needed } = self;
+        Resolution {
+            eid,
+            standing: dossier.standing(now_ms),
+            record: dossier.record(now_ms).cloned(),
+            successor: dossier.ledger.successor(now_ms),
+            versions: dossier.versions,
+            ledger: dossier.ledger,
+            answered,
+            needed,
+        }
+    }
+}
+
 /// Replicas that sent the same bytes, which then need checking only once.
 #[derive(Debug)]
 struct Group {
@@ -36,7 +59,7 @@ struct Group {
 
 #[derive(Debug)]
 pub(super) struct Read {
-    eid: Eid,
+    key: Key,
     pub pending: usize,
     needed: usize,
     groups: Vec<Group>,
@@ -45,9 +68,9 @@ pub(super) struct Read {
 }
 
 impl Read {
-    pub fn new(eid: Eid, asked: usize, needed: usize) -> Self {
+    pub fn new(key: Key, asked: usize, needed: usize) -> Self {
         Self {
-            eid,
+            key,
             pending: asked,
             needed,
             groups: Vec::new(),
@@ -70,7 +93,7 @@ impl Read {
             return group.unrepaired.push(replica);
         }
         match Dossier::decode(&items) {
-            Ok(dossier) if dossier.eid().is_none_or(|eid| eid == self.eid) => {
+            Ok(dossier) if dossier.key().is_none_or(|key| key == self.key) => {
                 let unrepaired = vec![replica];
                 self.groups.push(Group { items, dossier, is_authentic: None, size: 1, unrepaired });
             }
@@ -84,25 +107,23 @@ impl Read {
             || self.groups.iter().map(|group| group.size).sum::<usize>() >= self.needed
     }
 
-    /// Checks all that awaits a verdict, and the records in one batch.
+    /// Checks all that awaits a verdict, and all but the ledgers in one batch.
     pub fn authenticate<'a>(reads: impl Iterator<Item = &'a mut Self>, authority: Authority<'_>) {
         let unchecked: Vec<_> = reads
             .flat_map(|read| &mut read.groups)
             .filter(|group| group.is_authentic.is_none())
             .collect();
-        let records = unchecked.iter().flat_map(|group| group.dossier.versions.records());
-        let mut verdicts = Record::check_all(records, authority.network).into_iter();
-        for group in unchecked {
-            let Dossier { versions, ledger } = &mut group.dossier;
-            let forged = verdicts.by_ref().take(versions.records().len()).filter(|holds| !holds);
-            let checked = (forged.count() == 0).then(|| authority.check_ledger(ledger)).flatten();
+        let verdicts = authority.check_signed(unchecked.iter().map(|group| &group.dossier));
+        for (group, holds) in unchecked.into_iter().zip(verdicts) {
+            let ledger = &mut group.dossier.ledger;
+            let checked = holds.then(|| authority.check_ledger(ledger)).flatten();
             group.is_authentic = Some(checked.is_some());
             *ledger = checked.unwrap_or_default();
         }
     }
 
     /// The result, once and as soon as it is certain.
-    pub fn report(&mut self, now_ms: u64) -> Option<Result<Resolution, Unavailable>> {
+    pub fn report(&mut self) -> Option<Result<Confirmed, Unavailable>> {
         let (answered, needed) = (self.authentic().map(|group| group.size).sum(), self.needed);
         if self.is_reported || (answered < needed && self.pending > 0) {
             return None;
@@ -118,17 +139,7 @@ impl Read {
             );
             return Some(Err(Unavailable { answered, needed, cause }));
         }
-        let best = self.best();
-        Some(Ok(Resolution {
-            eid: self.eid,
-            standing: best.standing(now_ms),
-            record: best.record(now_ms).cloned(),
-            successor: best.ledger.successor(now_ms),
-            versions: best.versions,
-            ledger: best.ledger,
-            answered,
-            needed,
-        }))
+        Some(Ok(Confirmed { dossier: self.best(), answered, needed }))
     }
 
     /// Replicas that lack something that another has shown. Each is named once.

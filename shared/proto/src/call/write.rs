@@ -23,7 +23,7 @@ pub struct Published {
 pub enum WriteError {
     /// `answered` replicas do hold the record, and reads may yet spread it.
     #[error(transparent)]
-    Unavailable(Unavailable),
+    Unavailable(#[from] Unavailable),
     #[error("refused: {0}")]
     Refused(Refusal),
     #[error("refused: superseded by the newer generation {0}")]

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::stamp::{Challenge, Stamp};
-use crate::signature::{Claim, check_batch};
+use crate::signature::{Claim, check_batch, check_groups};
 use crate::wire::{Malformed, Reader, encode_address};
 use crate::{Eid, Identity, Network};
 
@@ -256,15 +256,7 @@ impl Record {
         records: impl IntoIterator<Item = &'a Self>,
         network: &Network,
     ) -> Vec<bool> {
-        let mut claims = Vec::new();
-        let span = |record: &Self| {
-            let first = claims.len();
-            claims.extend(record.claims(network));
-            first..claims.len()
-        };
-        let spans: Vec<_> = records.into_iter().map(span).collect();
-        let verdicts = check_batch(&claims);
-        spans.into_iter().map(|span| !verdicts[span].contains(&false)).collect()
+        check_groups(records.into_iter().map(|record| record.claims(network)), check_batch)
     }
 
     /// The expiry of a record that has been parsed before, without parsing it again.

@@ -108,7 +108,9 @@ impl Policy {
         let is_spent = |Dossier { ledger, .. }| {
             ledger.entries().all(is_old) && !ledger.standing(u64::MAX).is_barred()
         };
-        expiries.all(|expires_ms| self.has_lapsed(expires_ms, now_ms))
+        // Names are permanent.
+        !list.has(Kind::Name)
+            && expiries.all(|expires_ms| self.has_lapsed(expires_ms, now_ms))
             && list.of_kind(Kind::Evidence).all(|entry| entry.first() == Some(&OFFENCE))
             && (!list.has(Kind::Evidence) || Dossier::decode(items).is_ok_and(is_spent))
     }

@@ -15,6 +15,12 @@ pub fn difficulty(base_bits: u8, gamma: u8, depth: usize, capacity: usize) -> u8
     bits.min(MAX_BITS.into()) as u8
 }
 
+/// The refusal, unless `work` is worth `bits`.
+pub fn require(work: usize, bits: u8) -> Result<(), Refusal> {
+    let refusal = Refusal { reason: Reason::WeakStamp, detail: bits.into() };
+    (work >= bits.into()).then_some(()).ok_or(refusal)
+}
+
 /// The stamp on a record of which nothing else has been checked.
 #[derive(Clone, Copy, Debug)]
 pub struct Stamp {
@@ -25,10 +31,7 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn check(&self, bits: u8) -> Result<(), Refusal> {
-        if self.challenge.strength(self.nonce) < bits.into() {
-            return Err(Refusal { reason: Reason::WeakStamp, detail: bits.into() });
-        }
-        Ok(())
+        require(self.challenge.strength(self.nonce), bits)
     }
 
     /// The same for all stamps that pay for the same thing.
@@ -48,10 +51,14 @@ impl Challenge {
     }
 
     pub fn strength(&self, nonce: u64) -> usize {
+        self.hash(nonce).leading_zeros()
+    }
+
+    pub fn hash(&self, nonce: u64) -> Key {
         let mut input = [0; 40];
         input[..32].copy_from_slice(&self.0.0);
         input[32..].copy_from_slice(&nonce.to_be_bytes());
-        Key::of(&input).leading_zeros()
+        Key::of(&input)
     }
 
     /// The first nonce worth `bits`, after about 2^`bits` hashes.

@@ -1,9 +1,10 @@
-//! Checks evidence and certificates that come from elsewhere. Nodes and clients do it alike.
+//! Checks evidence, certificates and names that come from elsewhere. Nodes and clients do it alike.
 
 use std::sync::Arc;
 
-use super::{Certificate, Entry, Evidence, Jury, Ledger};
-use crate::signature::check_batch;
+use super::{Certificate, Dossier, Entry, Evidence, Jury, Ledger};
+use crate::names::Line;
+use crate::signature::{Claim, Memo, check_batch, check_groups};
 use crate::{Membership, Network, Roster};
 
 /// What a checker knows about who could vote, now and in the past.
@@ -13,15 +14,40 @@ pub struct Authority<'a> {
     pub membership: &'a Membership,
     /// The versions at hand, the current one among them.
     pub rosters: &'a [Arc<Roster>],
+    pub memo: Option<&'a Memo>,
 }
 
 impl Authority<'_> {
-    /// An earlier roster version that is not at hand, and without which `ledger` cannot be checked.
-    pub fn missing_roster(&self, ledger: &Ledger) -> Option<u32> {
+    /// An earlier roster version that is not at hand, and without which `dossier` cannot be checked.
+    pub fn missing_roster(&self, Dossier { ledger, page, .. }: &Dossier) -> Option<u32> {
         let certificates = ledger.entries().filter_map(|entry| entry.certificate.as_ref());
-        certificates.map(|certificate| certificate.roster_version).find(|version| {
+        let versions = certificates.map(|certificate| certificate.roster_version);
+        versions.chain(page.lines().iter().map(Line::roster_version)).find(|version| {
             (1..self.membership.version()).contains(version) && self.roster(*version).is_none()
         })
+    }
+
+    pub fn check_claims(&self, claims: &[Claim]) -> Vec<bool> {
+        self.memo.map_or_else(|| check_batch(claims), |memo| memo.check_batch(claims))
+    }
+
+    /// For each dossier, in one batch, whether its records and its page are authentic.
+    pub fn check_signed<'a>(&self, dossiers: impl Iterator<Item = &'a Dossier>) -> Vec<bool> {
+        let claims_of = |Dossier { versions, page, .. }: &Dossier| {
+            let records = versions.records().iter().flat_map(|record| record.claims(self.network));
+            let lines: Option<Vec<_>> =
+                page.lines().iter().map(|line| line.claims(*self)).collect();
+            Some(Vec::from_iter(records.chain(lines?.into_iter().flatten())))
+        };
+        let groups: Vec<_> = dossiers.map(claims_of).collect();
+        let are_in_order: Vec<_> = groups.iter().map(Option::is_some).collect();
+        let groups = groups.into_iter().map(Option::unwrap_or_default);
+        let verdicts = check_groups(groups, |claims| self.check_claims(claims));
+        verdicts
+            .into_iter()
+            .zip(are_in_order)
+            .map(|(hold, is_in_order)| hold && is_in_order)
+            .collect()
     }
 
     /// `None` if the evidence is forged. A certificate that does not hold is taken off, since the
@@ -32,7 +58,7 @@ impl Authority<'_> {
         let mut claims = evidence.claims(self.network);
         let own = claims.len();
         claims.extend(certificate.into_iter().flat_map(|it| it.claims(self.network, evidence)));
-        let verdicts = check_batch(&claims);
+        let verdicts = self.check_claims(&claims);
         let certificate = certificate.filter(|_| !verdicts[own..].contains(&false)).cloned();
         (!verdicts[..own].contains(&false))
             .then(|| Entry { evidence: evidence.clone(), certificate })
@@ -59,7 +85,7 @@ impl Authority<'_> {
         })
     }
 
-    fn roster(&self, version: u32) -> Option<&Arc<Roster>> {
+    pub fn roster(&self, version: u32) -> Option<&Arc<Roster>> {
         self.rosters.iter().rfind(|roster| roster.version() == version)
     }
 }

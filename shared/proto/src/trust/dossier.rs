@@ -1,44 +1,62 @@
-//! All that is held about one agent: its records and its ledger. One read brings both.
+//! All that is held under one key: an agent's records and ledger, or a page about names.
+//! One read brings all of it.
 
 use super::{Entry, Evidence, Ledger, Offence, Standing};
-use crate::Eid;
+use crate::names::{Line, Page};
 use crate::record::{Record, RecordError, Versions};
 use crate::wire::{Items, Kind, Malformed, Reader};
+use crate::{Eid, Key};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Dossier {
     pub versions: Versions,
     pub ledger: Ledger,
+    /// Empty for an agent.
+    pub page: Page,
 }
 
 impl Dossier {
-    /// Reads an [`Items`] list that is all about one agent. No signature is checked.
+    /// Reads an [`Items`] list that all belongs under one key. No signature is checked.
     pub fn decode(items: &[u8]) -> Result<Self, RecordError> {
-        let entries = Items::read(&mut Reader::new(items))?.of_kind(Kind::Evidence);
+        let list = Items::read(&mut Reader::new(items))?;
         let dossier = Self {
             versions: Versions::decode(items)?,
-            ledger: entries.map(Entry::parse).collect::<Result<_, _>>()?,
+            ledger: list.of_kind(Kind::Evidence).map(Entry::parse).collect::<Result<_, _>>()?,
+            page: list.of_kind(Kind::Name).map(Line::parse).collect::<Result<_, _>>()?,
         };
-        if dossier.ledger.entries().any(|entry| Some(entry.evidence.eid()) != dossier.eid()) {
+        if dossier.ledger.entries().any(|entry| Some(entry.evidence.eid()) != dossier.eid())
+            || dossier.page.lines().iter().any(|line| Some(line.key()) != dossier.key())
+        {
             return Err(Malformed.into());
         }
         Ok(dossier)
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        let entries: Vec<_> = self.ledger.entries().map(Entry::encode).collect();
+        let attachments: Vec<_> = self.attachments().collect();
         let records = self.versions.records().iter();
         let records = records.map(|record| (Kind::Locator, record.as_bytes()));
-        Items::encode(records.chain(entries.iter().map(|entry| (Kind::Evidence, &entry[..]))))
+        Items::encode(records.chain(attachments.iter().map(|(kind, bytes)| (*kind, &bytes[..]))))
+    }
+
+    /// Every item but the records.
+    pub fn attachments(&self) -> impl Iterator<Item = (Kind, Vec<u8>)> {
+        let entries = self.ledger.entries().map(|entry| (Kind::Evidence, entry.encode()));
+        entries.chain(self.page.lines().iter().map(|line| (Kind::Name, line.encode())))
     }
 
     /// `None` if it is empty.
+    pub fn key(&self) -> Option<Key> {
+        self.eid().map(|eid| eid.key()).or_else(|| self.page.key())
+    }
+
+    /// `None` unless it is about an agent.
     pub fn eid(&self) -> Option<Eid> {
         self.versions.records().first().map(Record::eid).or_else(|| self.ledger.eid())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.versions.records().is_empty() && self.ledger.is_empty()
+        self.versions.records().is_empty() && self.ledger.is_empty() && self.page.is_empty()
     }
 
     /// Whether it is evidence about a key that has published nothing here.
@@ -48,7 +66,9 @@ impl Dossier {
 
     /// Takes in all of `other`, and says whether that changed anything.
     pub fn merge_all(&mut self, other: &Self) -> bool {
-        self.versions.merge_all(&other.versions) | self.ledger.merge(other.ledger.entries())
+        self.versions.merge_all(&other.versions)
+            | self.ledger.merge(other.ledger.entries())
+            | self.page.merge(other.page.lines())
     }
 
     /// What a replica does with a record: a conflict goes on the ledger as soon as it is seen.
@@ -72,5 +92,11 @@ impl Dossier {
         let [only] = self.versions.records() else { return None };
         let is_trusted = !self.ledger.standing(now_ms).is_barred();
         (now_ms < only.expires_ms() && only.is_reachable() && is_trusted).then_some(only)
+    }
+}
+
+impl From<Page> for Dossier {
+    fn from(page: Page) -> Self {
+        Self { page, ..Self::default() }
     }
 }

@@ -97,8 +97,7 @@ impl Evidence {
         let mut bytes = vec![self.kind() as u8];
         match self {
             Self::Offence(offence) => {
-                bytes
-                    .extend(offence.records().iter().flat_map(|record| Key::of(record.signed()).0));
+                bytes.extend(offence.digests().iter().flat_map(|digest| digest.0))
             }
             Self::Revocation(revocation) => bytes.extend(revocation.id().0),
             Self::Reversal(reversal) => bytes.extend(Key::of(&reversal.signed()).0),
@@ -114,9 +113,7 @@ impl Evidence {
     /// In bits. Evidence about a key that a node does not know must bring work.
     pub fn work(&self, network: &Network) -> usize {
         match self {
-            Self::Offence(offence) => {
-                offence.records().iter().map(|record| record.work(network)).min().unwrap_or(0)
-            }
+            Self::Offence(offence) => offence.work(network),
             Self::Revocation(revocation) => revocation.work(network),
             Self::Reversal(reversal) => reversal.revocation().work(network),
             Self::Slash(_) => 0,
@@ -135,9 +132,7 @@ impl Evidence {
 
     pub(super) fn claims(&self, network: &Network) -> Vec<Claim> {
         match self {
-            Self::Offence(offence) => {
-                offence.records().iter().flat_map(|record| record.claims(network)).collect()
-            }
+            Self::Offence(offence) => offence.claims(network),
             Self::Revocation(revocation) => revocation.claims(network).collect(),
             Self::Reversal(reversal) => reversal.claims(network).collect(),
             Self::Slash(_) => Vec::new(),

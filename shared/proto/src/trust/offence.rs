@@ -1,26 +1,48 @@
-//! The Proof of Malfeasance: two records that one key should never both have signed.
+//! The Proof of Malfeasance: two messages that one key should never both have signed.
 
 use std::time::Duration;
 
+use crate::names::{Deed, Grant};
 use crate::record::{Policy, Record};
+use crate::signature::Claim;
 use crate::wire::{Malformed, Reader, put_counted};
-use crate::{Eid, Network};
+use crate::{Eid, Key, Network};
 
 /// Covers the distance between a filing's date and the signer's clock.
 const SLACK_MS: u64 = 15 * 60 * 1000;
 
-/// Two records of one key and generation whose contents differ.
+/// Two records, or two grants for one name, of one key and generation whose contents differ.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Offence([Record; 2]);
+pub struct Offence(Pair);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Pair {
+    Records([Record; 2]),
+    Grants([Grant; 2]),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NoOffence {
-    #[error("no offence: the records belong to two agents, {0} and {1}")]
+    #[error("no offence: two different keys have signed them, {0} and {1}")]
     Agents(Eid, Eid),
     #[error("no offence: generations {0} and {1} differ, and an agent may move")]
     Generations(u64, u64),
-    #[error("no offence: the records have the same locator, endpoints and application digest")]
+    #[error("no offence: they say the same, and differ at most in their times")]
     SameContent,
+    #[error("no offence: they are not about the same thing")]
+    Subjects,
+}
+
+/// Puts two messages in their one order, if they contradict each other.
+fn contradiction<T, M: Ord>(pair: [T; 2], said: [(Eid, u64, M); 2]) -> Result<[T; 2], NoOffence> {
+    let ([a, b], [one, other]) = (pair, said);
+    match one.2.cmp(&other.2) {
+        _ if one.0 != other.0 => Err(NoOffence::Agents(one.0, other.0)),
+        _ if one.1 != other.1 => Err(NoOffence::Generations(one.1, other.1)),
+        std::cmp::Ordering::Less => Ok([a, b]),
+        std::cmp::Ordering::Greater => Ok([b, a]),
+        std::cmp::Ordering::Equal => Err(NoOffence::SameContent),
+    }
 }
 
 impl Offence {
@@ -31,37 +53,49 @@ impl Offence {
 
     /// Compares the semantic fields. Signatures are not checked here.
     pub fn new(a: Record, b: Record) -> Result<Self, NoOffence> {
-        if a.eid() != b.eid() {
-            return Err(NoOffence::Agents(a.eid(), b.eid()));
-        }
-        if a.generation() != b.generation() {
-            return Err(NoOffence::Generations(a.generation(), b.generation()));
-        }
-        match a.content_bytes().cmp(b.content_bytes()) {
-            std::cmp::Ordering::Less => Ok(Self([a, b])),
-            std::cmp::Ordering::Greater => Ok(Self([b, a])),
-            std::cmp::Ordering::Equal => Err(NoOffence::SameContent),
-        }
+        let said = [&a, &b].map(|it| (it.eid(), it.generation(), it.content_bytes()));
+        contradiction([a.clone(), b.clone()], said).map(|pair| Self(Pair::Records(pair)))
     }
 
-    pub fn records(&self) -> &[Record; 2] {
-        &self.0
+    /// The same, for two bindings or two delegations.
+    pub fn of_grants(a: Grant, b: Grant) -> Result<Self, NoOffence> {
+        if (a.role(), a.name()) != (b.role(), b.name()) {
+            return Err(NoOffence::Subjects);
+        }
+        let said = [&a, &b].map(|it| (it.signer(), it.generation(), it.meaning()));
+        contradiction([a, b], said).map(|pair| Self(Pair::Grants(pair)))
+    }
+
+    /// Two, or none if it is about a name.
+    pub fn records(&self) -> &[Record] {
+        if let Pair::Records(records) = &self.0 { records } else { &[] }
+    }
+
+    /// Two, or none if it is about a locator.
+    pub fn grants(&self) -> &[Grant] {
+        if let Pair::Grants(grants) = &self.0 { grants } else { &[] }
     }
 
     pub fn eid(&self) -> Eid {
-        self.0[0].eid()
+        match &self.0 {
+            Pair::Records([record, _]) => record.eid(),
+            Pair::Grants([grant, _]) => grant.signer(),
+        }
     }
 
     pub fn generation(&self) -> u64 {
-        self.0[0].generation()
+        match &self.0 {
+            Pair::Records([record, _]) => record.generation(),
+            Pair::Grants([grant, _]) => grant.generation(),
+        }
     }
 
     /// The later of the records' expiries.
     pub fn expires_ms(&self) -> u64 {
-        self.0[0].expires_ms().max(self.0[1].expires_ms())
+        self.expiries_ms().1
     }
 
-    /// Whether no replica would have taken these records yet at `at_ms`.
+    /// Whether no replica would have taken these messages yet at `at_ms`.
     pub fn is_premature(&self, at_ms: u64) -> bool {
         let latest_ms = at_ms.saturating_add(SLACK_MS);
         self.generation() > latest_ms
@@ -70,26 +104,67 @@ impl Offence {
 
     /// Whether a ticket may bear the date `at_ms`.
     pub fn is_timely(&self, at_ms: u64) -> bool {
-        let expired_ms = self.0[0].expires_ms().min(self.0[1].expires_ms());
         !self.is_premature(at_ms)
-            && at_ms <= expired_ms.saturating_add(Self::LIMITATION.as_millis() as u64)
+            && at_ms <= self.expiries_ms().0.saturating_add(Self::LIMITATION.as_millis() as u64)
+    }
+
+    /// The earlier and the later. Grants do not expire, so their time runs from the second signing.
+    fn expiries_ms(&self) -> (u64, u64) {
+        match &self.0 {
+            Pair::Records([a, b]) => {
+                (a.expires_ms().min(b.expires_ms()), a.expires_ms().max(b.expires_ms()))
+            }
+            Pair::Grants([a, b]) => [a.signed_ms().max(b.signed_ms()); 2].into(),
+        }
+    }
+
+    /// The draft's Digest_A and Digest_B.
+    pub(super) fn digests(&self) -> [Key; 2] {
+        match &self.0 {
+            Pair::Records(pair) => pair.each_ref().map(|record| Key::of(record.signed())),
+            Pair::Grants(pair) => pair.each_ref().map(|grant| Key::of(&grant.signed())),
+        }
+    }
+
+    pub(super) fn claims(&self, network: &Network) -> Vec<Claim> {
+        let records = self.records().iter().flat_map(|record| record.claims(network));
+        records.chain(self.grants().iter().map(|grant| grant.claim(network))).collect()
+    }
+
+    pub(super) fn work(&self, network: &Network) -> usize {
+        let records = self.records().iter().map(|record| record.work(network));
+        records.chain(self.grants().iter().map(|grant| grant.work(network))).min().unwrap_or(0)
     }
 
     #[must_use]
     pub(super) fn stamped(self, network: &Network, bits: u8) -> Self {
-        Self(self.0.map(|record| record.stamped(network, bits)))
+        Self(match self.0 {
+            Pair::Records(pair) => Pair::Records(pair.map(|it| it.stamped(network, bits))),
+            Pair::Grants(pair) => Pair::Grants(pair.map(|it| it.stamped(network, bits))),
+        })
     }
 
     pub(super) fn encoded_bytes(&self) -> usize {
-        self.0.iter().map(|record| 2 + record.as_bytes().len()).sum()
+        let mut out = Vec::new();
+        self.write(&mut out);
+        out.len()
     }
 
     pub(super) fn write(&self, out: &mut Vec<u8>) {
-        self.0.iter().for_each(|record| put_counted(out, record.as_bytes()));
+        self.records().iter().for_each(|record| put_counted(out, record.as_bytes()));
+        self.grants()
+            .iter()
+            .for_each(|grant| put_counted(out, &Deed::Grant(grant.clone()).encode()));
     }
 
+    /// The first byte tells a grant from a record.
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let mut record = || Record::parse(reader.counted()?).map_err(|_| Malformed);
-        Self::new(record()?, record()?).map_err(|_| Malformed)
+        let pair = [reader.counted()?, reader.counted()?];
+        match (pair.map(Record::parse), pair.map(Deed::parse)) {
+            ([Ok(a), Ok(b)], _) => Self::new(a, b),
+            (_, [Ok(Deed::Grant(a)), Ok(Deed::Grant(b))]) => Self::of_grants(a, b),
+            _ => Err(NoOffence::Subjects),
+        }
+        .map_err(|_| Malformed)
     }
 }

@@ -11,7 +11,7 @@ const PURPOSE: &str = "revocation";
 const SUCCESSOR_PURPOSE: &str = "revocation successor";
 const STAMP_PURPOSE: &str = "revocation stamp";
 const REVERSAL_PURPOSE: &str = "reversal";
-const NOBODY: Eid = Eid([0; 32]);
+
 /// The only reason that the draft gives for a reversal.
 const ISSUED_IN_ERROR: u32 = 1;
 
@@ -71,7 +71,7 @@ impl Fields {
     fn signed(&self) -> Vec<u8> {
         [
             &self.eid.0[..],
-            &self.successor.unwrap_or(NOBODY).0,
+            &self.successor.unwrap_or(Eid::NOBODY).0,
             &self.signed_ms.to_be_bytes(),
             &(self.cause as u32).to_be_bytes(),
             &self.sequence.to_be_bytes(),
@@ -171,7 +171,7 @@ impl Revocation {
     pub(crate) fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         let fields = Fields {
             eid: reader.eid()?,
-            successor: Some(reader.eid()?).filter(|eid| *eid != NOBODY),
+            successor: Some(reader.eid()?).filter(|eid| *eid != Eid::NOBODY),
             signed_ms: reader.u64()?,
             cause: Cause::from_repr(reader.u32()?).ok_or(Malformed)?,
             sequence: reader.u64()?,
@@ -230,7 +230,7 @@ impl Reversal {
 
     pub(super) fn claims(&self, network: &Network) -> impl Iterator<Item = Claim> + use<> {
         self.revocation.claims(network).chain([Claim {
-            signer: self.revocation.successor().unwrap_or(NOBODY),
+            signer: self.revocation.successor().unwrap_or(Eid::NOBODY),
             message: network.bind(REVERSAL_PURPOSE, &self.signed()),
             signature: self.signature,
         }])

@@ -44,6 +44,10 @@ pub enum MessageType {
     Notice = 0x9C,
     GetReputation = 0x9E,
     Reputation = 0x9F,
+    SubmitDeed = 0xA0,
+    Endorsement = 0xA1,
+    Post = 0xA2,
+    Deliberate = 0xA4,
     Error = 0xFF,
 }
 

@@ -10,6 +10,8 @@ pub enum Kind {
     Locator = 1,
     /// An [`Entry`](crate::trust::Entry). It lives under its agent's key, beside the locator.
     Evidence = 2,
+    /// A [`Line`](crate::names::Line).
+    Name = 3,
 }
 
 impl Kind {

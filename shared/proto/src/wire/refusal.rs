@@ -65,6 +65,14 @@ pub enum Reason {
     NoSlashDue = 29,
     #[error("the certificate lacks the votes of the key's quorum")]
     BadCertificate = 30,
+    #[error("the signer has no authority over this name, or its zone is frozen")]
+    NotCurator = 31,
+    #[error("the name has a later generation")]
+    Outdated = 32,
+    #[error(
+        "the signer has signed something else for this name and generation, which is an offence"
+    )]
+    Contradiction = 33,
 }
 
 impl Reason {

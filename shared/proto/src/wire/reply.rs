@@ -8,6 +8,7 @@ use super::{
 };
 use crate::Eid;
 use crate::record::Verdict;
+use crate::signature::Signature;
 
 const CATCHING_UP: u8 = 0x01;
 const CLOCK_UNSYNCHRONISED: u8 = 0x02;
@@ -46,7 +47,7 @@ pub enum Reply<B> {
         roster_version: u32,
         entry: B,
     },
-    /// The entry is on disk, and this is now the ledger's Merkle root.
+    /// The entry or line is on disk, and this is now the ledger's Merkle root or the page's digest.
     LedgerAck {
         roster_version: u32,
         root: [u8; 32],
@@ -59,6 +60,10 @@ pub enum Reply<B> {
     },
     /// In ten-thousandths.
     Reputation(u16),
+    Endorsement {
+        roster_version: u32,
+        signature: Signature,
+    },
     Error(Refusal),
 }
 
@@ -134,6 +139,7 @@ impl<B> Reply<B> {
             | Self::StoreAck(StoreAck { roster_version, .. })
             | Self::Ballot { roster_version, .. }
             | Self::Certified { roster_version, .. }
+            | Self::Endorsement { roster_version, .. }
             | Self::LedgerAck { roster_version, .. } => Some(roster_version),
             _ => None,
         }
@@ -154,6 +160,7 @@ impl<B> Reply<B> {
             Self::LedgerAck { .. } => MessageType::PomAck,
             Self::Filter { .. } => MessageType::Filter,
             Self::Reputation(_) => MessageType::Reputation,
+            Self::Endorsement { .. } => MessageType::Endorsement,
             Self::Error(_) => MessageType::Error,
         }
     }
@@ -203,6 +210,9 @@ impl<'a, B: From<&'a [u8]>> Reply<B> {
                 total_bytes: reader.u32()?,
                 chunk: reader.counted()?.into(),
             },
+            MessageType::Endorsement => {
+                Self::Endorsement { roster_version: reader.u32()?, signature: reader.array()? }
+            }
             MessageType::Reputation => Self::Reputation(reader.u16()?),
             MessageType::Error => Self::Error(Refusal {
                 reason: Reason::from_repr(reader.u8()?).ok_or(Malformed)?,
@@ -254,6 +264,10 @@ impl<B: AsRef<[u8]>> Reply<B> {
                 out.extend(salt.to_be_bytes());
                 out.extend(total_bytes.to_be_bytes());
                 put_counted(out, chunk.as_ref());
+            }
+            Self::Endorsement { roster_version, signature } => {
+                out.extend(roster_version.to_be_bytes());
+                out.extend(signature);
             }
             Self::Reputation(score) => out.extend(score.to_be_bytes()),
             Self::Summary(summary) => put_counted(out, summary.as_ref()),

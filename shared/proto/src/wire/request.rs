@@ -50,6 +50,12 @@ pub enum Request<B> {
     /// "This key's standing has changed, and that may matter to you."
     Notice(Eid),
     GetReputation(Eid),
+    /// A [`Deed`](crate::names::Deed): a claim to decide, or a grant to endorse.
+    SubmitDeed(B),
+    /// A [`Line`](crate::names::Line).
+    Post(B),
+    /// A [`Message`](crate::names::Message) between the members of a quorum.
+    Deliberate(B),
 }
 
 impl<B: AsRef<[u8]>> Request<B> {
@@ -68,6 +74,9 @@ impl<B: AsRef<[u8]>> Request<B> {
             Self::GetFilter { .. } => MessageType::GetFilter,
             Self::Notice(_) => MessageType::Notice,
             Self::GetReputation(_) => MessageType::GetReputation,
+            Self::SubmitDeed(_) => MessageType::SubmitDeed,
+            Self::Post(_) => MessageType::Post,
+            Self::Deliberate(_) => MessageType::Deliberate,
             Self::Ping => MessageType::Ping,
             Self::FindNode(_) => MessageType::FindNode,
             Self::FindValue(..) => MessageType::FindValue,
@@ -116,6 +125,9 @@ impl<'a, B: From<&'a [u8]>> Request<B> {
                 Self::Commit(reader.counted()?.into())
             }
             MessageType::GetFilter => Self::GetFilter { offset: reader.u32()? },
+            MessageType::SubmitDeed => Self::SubmitDeed(reader.counted()?.into()),
+            MessageType::Post => Self::Post(reader.counted()?.into()),
+            MessageType::Deliberate => Self::Deliberate(reader.counted()?.into()),
             MessageType::Notice => Self::Notice(reader.eid()?),
             MessageType::GetReputation => Self::GetReputation(reader.eid()?),
             _ => return Err(Malformed),
@@ -139,7 +151,10 @@ impl<B: AsRef<[u8]>> Request<B> {
             Self::Handshake(message)
             | Self::Amend(message)
             | Self::Submit(message)
-            | Self::Commit(message) => put_counted(out, message.as_ref()),
+            | Self::Commit(message)
+            | Self::SubmitDeed(message)
+            | Self::Post(message)
+            | Self::Deliberate(message) => put_counted(out, message.as_ref()),
             Self::GetFilter { offset } => out.extend(offset.to_be_bytes()),
             Self::Notice(eid) | Self::GetReputation(eid) => out.extend(eid.0),
             Self::GetRoster { version, offset } => {

@@ -224,20 +224,27 @@ fn total(sums: impl IntoIterator<Item = Sum>) -> Sum {
 #[derive(Clone, Copy)]
 struct Essence<'a> {
     items: Items<'a>,
-    ledger_root: Option<[u8; 32]>,
+    /// Of the ledger or the page.
+    digest: Option<[u8; 32]>,
 }
 
 impl<'a> Essence<'a> {
     fn of(bytes: &'a [u8]) -> Self {
         let items = Items::read(&mut Reader::new(bytes)).unwrap_or(Items::EMPTY);
-        let dossier = items.has(Kind::Evidence).then(|| Dossier::decode(bytes).ok()).flatten();
-        Self { items, ledger_root: dossier.map(|dossier| dossier.ledger.root()) }
+        let is_attested = items.has(Kind::Evidence) || items.has(Kind::Name);
+        let digest = |Dossier { ledger, page, .. }| {
+            if page.is_empty() { ledger.root() } else { page.digest() }
+        };
+        Self {
+            items,
+            digest: is_attested.then(|| Dossier::decode(bytes).ok()).flatten().map(digest),
+        }
     }
 
     fn fingerprint(self, mut hasher: SipHasher13) -> u64 {
         let records = self.items.of_kind(Kind::Locator);
         records.for_each(|record| hasher.write(Record::signed_part_of(record)));
-        self.ledger_root.iter().for_each(|root| hasher.write(root));
+        self.digest.iter().for_each(|digest| hasher.write(digest));
         hasher.finish()
     }
 }

@@ -222,10 +222,10 @@ impl Sync {
             (Asked::Key(key), Ok(Reply::Value { items, .. })) => {
                 pull.fetches -= 1;
                 match intake.take(now, &key, &items, Some(id)) {
-                    Some((offers, ledger)) => {
+                    Some((offers, dossier)) => {
                         pull.fetches += offers;
                         // The evidence is taken now, and its date with the next pull.
-                        if let Some(version) = calls.authority().missing_roster(&ledger) {
+                        if let Some(version) = calls.authority().missing_roster(&dossier) {
                             calls.fetch_roster(now, pull.peer, version);
                             pull.is_flawed = true;
                         }

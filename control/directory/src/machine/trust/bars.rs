@@ -101,7 +101,7 @@ impl Control {
             self.set_bar(now, eid, standing.is_barred());
         }
         let is_held_here = |control: &Self, host: &Eid| control.digests.is_holder(&host.key());
-        self.blame_hosts(&Dossier { versions, ledger }, is_held_here);
+        self.blame_hosts(&Dossier { versions, ledger, ..Dossier::default() }, is_held_here);
     }
 
     fn set_elsewhere(&mut self, eid: Eid, is_barred: bool) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use iacp_planes::{ClockState, Offer, Origin, Verified};
 use iacp_proto::call::{Filed, OperationId, Task, WriteError};
-use iacp_proto::trust::Filing;
+use iacp_proto::trust::{Evidence, Filing, Offence};
 use iacp_proto::{Eid, Now};
 use rand::RngExt;
 
@@ -30,6 +30,8 @@ pub(super) struct Cases {
     cases: BTreeMap<Eid, Case>,
     agenda: BTreeSet<(Duration, Eid)>,
     filings: BTreeMap<OperationId, Eid>,
+    /// Offences of keys that may be held elsewhere, each with the end of its filing.
+    reports: Vec<(Duration, Eid, u64)>,
 }
 
 impl Cases {
@@ -89,6 +91,21 @@ impl Control {
             let timeout = self.trust.config.consensus_timeout;
             let id = self.operations.begin_within(Task::File(Box::new(filing)), timeout);
             self.trust.cases.filings.insert(id, eid);
+        }
+    }
+
+    /// Files an offence that has shown on a name's page. Its signer's replicas take it from there.
+    pub(in crate::machine) fn report(&mut self, now: Now, offence: Offence) {
+        let (reports, timeout) =
+            (&mut self.trust.cases.reports, self.trust.config.consensus_timeout);
+        let (eid, generation) = (offence.eid(), offence.generation());
+        reports.retain(|(until, ..)| now.uptime < *until);
+        if reports.len() < MAX_FILINGS && reports.iter().all(|it| (it.1, it.2) != (eid, generation))
+        {
+            reports.push((now.uptime + timeout, eid, generation));
+            let (network, evidence) = (self.calls.network(), Evidence::Offence(offence));
+            let filing = Filing::sign(network, &self.trust.identity, evidence, now.unix_ms);
+            self.operations.begin_within(Task::File(Box::new(filing)), timeout);
         }
     }
 

@@ -151,7 +151,7 @@ impl Reputations {
     }
 
     /// Those that have co-signed the record of an agent with offences, or a record in one of them.
-    pub fn hosts_in(Dossier { versions, ledger }: &Dossier) -> Vec<Eid> {
+    pub fn hosts_in(Dossier { versions, ledger, .. }: &Dossier) -> Vec<Eid> {
         let offences = ledger.entries().filter_map(|entry| match &entry.evidence {
             Evidence::Offence(offence) => Some(offence.records()),
             _ => None,
@@ -168,7 +168,7 @@ impl Reputations {
     pub fn blame(
         &mut self,
         host: Eid,
-        Dossier { versions, ledger }: &Dossier,
+        Dossier { versions, ledger, .. }: &Dossier,
     ) -> Vec<(Eid, Option<Vec<u8>>)> {
         let Some(agent) = ledger.eid().filter(|agent| *agent != host) else { return Vec::new() };
         let before = self.liabilities.remove(&host).unwrap_or_default();

@@ -17,6 +17,8 @@ pub fn of(request: MessageType) -> u32 {
         | MessageType::RevocationSubmit
         | MessageType::SlashVote
         | MessageType::PomUpdate
+        | MessageType::SubmitDeed
+        | MessageType::Post
         | MessageType::SlashCommit => 4,
         MessageType::Hello | MessageType::Repair | MessageType::GetReputation => 20,
         MessageType::Handshake

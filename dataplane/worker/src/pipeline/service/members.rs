@@ -1,6 +1,6 @@
 //! The requests that only other nodes may make.
 
-use iacp_planes::{EvidenceStep, Outcome, PeerRequest, Upkeep};
+use iacp_planes::{EvidenceStep, NameStep, Outcome, PeerRequest, Upkeep};
 use iacp_proto::routing::Scope;
 use iacp_proto::wire::{Contact, Kind, Reason, Reply, Request};
 use iacp_proto::{Eid, Now};
@@ -27,6 +27,12 @@ impl Service {
             }
             Request::Copy(Kind::Evidence, entry) => {
                 return self.evidence(now, asker, EvidenceStep::Copy, entry, body);
+            }
+            Request::Copy(Kind::Name, line) => {
+                return self.name_job(now, asker, NameStep::Post, line, body);
+            }
+            Request::Deliberate(message) => {
+                return self.name_job(now, asker, NameStep::Deliberate(member), message, body);
             }
             Request::GetFilter { offset } => return self.filter(offset, body),
             Request::Announce { roster_version } => {

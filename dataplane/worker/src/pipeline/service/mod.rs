@@ -1,6 +1,7 @@
 //! Answers a request from the published tables, or passes it to the thread that can.
 
 mod members;
+mod names;
 mod trust;
 
 use std::sync::Arc;
@@ -8,8 +9,8 @@ use std::time::Duration;
 
 use arc_swap::{ArcSwap, Cache};
 use iacp_planes::{
-    AmendJob, ClockState, EvidenceStep, HandshakeJob, Outcome, Requester, StoreJob, Upkeep, View,
-    WorkerLanes,
+    AmendJob, ClockState, EvidenceStep, HandshakeJob, NameStep, Outcome, Requester, StoreJob,
+    Upkeep, View, WorkerLanes,
 };
 use iacp_proto::wire::{
     Envelope, Items, Kind, MessageType, Pong, ROSTER_CHUNK_BYTES, Reason, Refusal, Reply, Request,
@@ -120,7 +121,7 @@ impl Service {
         match request {
             Request::Ping => self.pong(Outcome::Ping, asker, None, body),
             Request::FindNode(target) => self.nodes(Outcome::FindNode, target, body),
-            Request::FindValue(Kind::Locator, key) => self.value(now, key, body),
+            Request::FindValue(Kind::Locator | Kind::Name, key) => self.value(now, key, body),
             Request::Handshake(message) => self.handshake(asker, message, body),
             _ if asker.ticket.is_none() => {
                 refuse(Outcome::TicketRequired, Reason::TicketRequired, body)
@@ -133,6 +134,8 @@ impl Service {
                 self.evidence(now, asker, EvidenceStep::Submit, filing, body)
             }
             Request::Commit(entry) => self.evidence(now, asker, EvidenceStep::Commit, entry, body),
+            Request::SubmitDeed(deed) => self.deed(now, asker, deed, body),
+            Request::Post(line) => self.name_job(now, asker, NameStep::Post, line, body),
             Request::GetReputation(eid) => self.reputation(asker, eid, body),
             request => self.serve_member(now, asker, request, body),
         }

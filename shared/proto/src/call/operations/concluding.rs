@@ -33,6 +33,9 @@ impl Operations {
             Tally::Poll(poll) if let Some(error) = poll.failure() => {
                 self.conclude_poll(now, id, Outcome::Failed(error), overlay);
             }
+            Tally::Endorsing(endorsing) if let Some(error) = endorsing.failure() => {
+                self.complete(id, Completion::Posted(Err(error)));
+            }
             Tally::Opinions(opinions) if let Some(median) = opinions.median() => {
                 let is_over = median.is_ok() || !self.tries_again(now, id, overlay);
                 if is_over {
@@ -58,8 +61,20 @@ impl Operations {
             }
             Outcome::Failed(error) => return self.complete(id, Completion::Filed(Err(error))),
         };
+        self.open.entry(id).and_modify(|operation| operation.is_replay = is_replay);
+        self.go_on(now, id, Task::Commit(Box::new(entry)), overlay);
+    }
+
+    /// Begins the write that follows a vote, at the same replicas.
+    pub(super) fn go_on<T: From<Step>>(
+        &mut self,
+        now: Now,
+        id: OperationId,
+        write: Task,
+        overlay: &mut Overlay<T>,
+    ) {
         let Some(operation) = self.open.get_mut(&id) else { return };
-        (operation.task, operation.is_replay) = (Task::Commit(Box::new(entry)), is_replay);
+        operation.task = write;
         operation.attempt += 1;
         operation.deadline = Some(now.uptime + operation.timeout);
         self.ask_all(now, id, [], overlay);
@@ -81,11 +96,18 @@ impl Operations {
         let mut ripe: Vec<_> = stirred.into_iter().filter_map(take_ripe).collect();
         Read::authenticate(ripe.iter_mut().map(|(_, read)| read), overlay.authority());
         for (id, mut read) in ripe {
-            match read.report(now.unix_ms) {
+            match read.report() {
                 Some(Err(_)) if self.tries_again(now, id, overlay) => continue,
-                result => {
-                    self.completions.extend(result.map(|result| (id, Completion::Resolved(result))))
+                Some(result) => {
+                    let completion = match self.open[&id].task {
+                        Task::Resolve(eid) => {
+                            Completion::Resolved(result.map(|it| it.resolution(eid, now.unix_ms)))
+                        }
+                        _ => Completion::Read(result.map(|it| it.dossier.page)),
+                    };
+                    self.completions.push_back((id, completion));
                 }
+                None => {}
             }
             self.repair(now, id, read.take_stale(), overlay);
             match self.open.get_mut(&id) {

@@ -10,7 +10,8 @@ mod task;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-pub use self::task::{Completion, Filed, Task};
+pub use self::task::{Completion, Filed, Posted, Task};
+use super::endorsing::Endorsing;
 use super::opinions::Opinions;
 use super::poll::Poll;
 use super::read::Read;
@@ -49,6 +50,7 @@ enum Tally {
     Write(Write),
     Poll(Box<Poll>),
     Opinions(Opinions),
+    Endorsing(Box<Endorsing>),
 }
 
 struct Operation {
@@ -244,6 +246,11 @@ impl Operations {
                 let outcome = poll.absorb(replica, answer, overlay.authority());
                 return outcome.into_iter().for_each(|it| self.conclude_poll(now, id, it, overlay));
             }
+            Tally::Endorsing(endorsing) => {
+                if let Some(line) = endorsing.absorb(replica, answer, overlay.authority()) {
+                    return self.go_on(now, id, Task::Post(Box::new(line)), overlay);
+                }
+            }
             Tally::Opinions(opinions) => opinions.absorb(answer),
             Tally::Unplaced => {}
         }
@@ -294,12 +301,17 @@ impl Operations {
 
 /// An earlier roster that the certificates in `answer` name, and that is not at hand.
 fn roster_to_check<T>(answer: &Answer, overlay: &Overlay<T>) -> Option<u32> {
-    let has_evidence =
-        |items| Items::read(&mut Reader::new(items)).is_ok_and(|items| items.has(Kind::Evidence));
-    let ledger = match answer.as_ref().ok()? {
-        Reply::Value { items, .. } if has_evidence(items) => Dossier::decode(items).ok()?.ledger,
-        Reply::Certified { entry, .. } => Ledger::from_iter([Entry::parse(entry).ok()?]),
+    let is_attested = |items| {
+        let list = Items::read(&mut Reader::new(items));
+        list.is_ok_and(|list| list.has(Kind::Evidence) || list.has(Kind::Name))
+    };
+    // The first roster has no past.
+    let dossier = match answer.as_ref().ok().filter(|_| overlay.membership().version() > 1)? {
+        Reply::Value { items, .. } if is_attested(items) => Dossier::decode(items).ok()?,
+        Reply::Certified { entry, .. } => {
+            Dossier { ledger: Ledger::from_iter([Entry::parse(entry).ok()?]), ..Dossier::default() }
+        }
         _ => return None,
     };
-    overlay.authority().missing_roster(&ledger)
+    overlay.authority().missing_roster(&dossier)
 }

@@ -1,12 +1,14 @@
 //! Finds the nodes that an operation goes to, and asks them.
 
 use super::{OperationId, Operations, Purpose, Step, Tally, Task};
+use crate::call::endorsing::Endorsing;
 use crate::call::opinions::Opinions;
 use crate::call::poll::Poll;
 use crate::call::read::Read;
 use crate::call::regions::{REPLICAS, Region};
 use crate::call::write::Write;
 use crate::call::{Completion, Overlay, Peer};
+use crate::names::Line;
 use crate::routing::Lookup;
 use crate::trust::Jury;
 use crate::wire::Contact;
@@ -17,6 +19,7 @@ impl Task {
     fn reach(&self, replicas: usize) -> usize {
         match self {
             Self::File(filing) => Jury::candidates_for(filing.evidence.kind(), replicas),
+            Self::Claim(_) => Jury::CANDIDATES,
             _ => replicas,
         }
     }
@@ -91,7 +94,7 @@ impl Operations {
         self.ask_all(now, id, eids, overlay);
     }
 
-    /// A filing goes to the quorum among the `candidates`, and all else to the replicas alone.
+    /// Filings and claims go to the quorum among the `candidates`, and all else to the replicas alone.
     pub(super) fn ask_all<T: From<Step>>(
         &mut self,
         now: Now,
@@ -102,7 +105,17 @@ impl Operations {
         let Some(operation) = self.open.get_mut(&id) else { return };
         let (mut asked, needed) = (operation.replicas.clone(), operation.needed);
         operation.tally = match &operation.task {
-            Task::Resolve(eid) => Tally::Read(Read::new(*eid, asked.len(), needed)),
+            Task::Resolve(_) | Task::Read(_) => {
+                Tally::Read(Read::new(operation.key, asked.len(), needed))
+            }
+            Task::Claim(_) => {
+                asked = Jury::pick(&operation.key, candidates).members().to_vec();
+                Tally::Write(Write::new(true, asked.clone(), needed_of(asked.len())))
+            }
+            Task::Endorse(grant) => {
+                let needed = Line::endorsements_needed(asked.len());
+                Tally::Endorsing(Box::new(Endorsing::new(grant.clone(), asked.len(), needed)))
+            }
             Task::Reputation(_) => Tally::Opinions(Opinions::new(asked.len(), needed)),
             Task::File(filing) => {
                 let jury = Jury::pick(&operation.key, candidates);

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::call::{OwnedRequest, Published, Resolution, Unavailable, WriteError};
+use crate::names::{Deed, Grant, Line, Page, RootClaim};
 use crate::record::Record;
 use crate::routing::Lookup;
 use crate::trust::{Entry, Filing};
@@ -17,6 +18,13 @@ pub enum Task {
     File(Box<Filing>),
     Commit(Box<Entry>),
     Reputation(Eid),
+    /// For a page about names.
+    Read(Key),
+    /// Hands a claim to its quorum. The decision shows on the name's page.
+    Claim(Box<RootClaim>),
+    /// Has a grant endorsed, and then posts it.
+    Endorse(Grant),
+    Post(Box<Line>),
     /// For a node that holds an item and is no replica of its key.
     HandOver(Key, Kind, Arc<[u8]>),
     /// Tells the replicas of a key to look at an agent.
@@ -30,9 +38,18 @@ pub enum Completion {
     Stored(Result<Published, WriteError>),
     Filed(Result<Box<Filed>, WriteError>),
     Reputation(Result<f64, Unavailable>),
-    /// Of a hand-over or a notice.
+    Read(Result<Page, Unavailable>),
+    Posted(Result<Posted, WriteError>),
+    /// Of a hand-over, a notice or a claim.
     Delivered(Result<(), WriteError>),
     Found(Lookup),
+}
+
+/// A line that enough replicas have on disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Posted {
+    pub replicas: usize,
+    pub needed: usize,
 }
 
 /// Certified evidence that enough replicas have on disk.
@@ -52,13 +69,25 @@ impl Task {
             Self::Store(record) => record.eid().key(),
             Self::File(filing) => filing.evidence.eid().key(),
             Self::Commit(entry) => entry.evidence.eid().key(),
-            Self::HandOver(key, ..) | Self::Notify(key, _) | Self::FindNodes(key) => *key,
+            Self::Claim(claim) => claim.name().first_label().registry_key(),
+            Self::Endorse(grant) => grant.name().key(),
+            Self::Post(line) => line.key(),
+            Self::Read(key)
+            | Self::HandOver(key, ..)
+            | Self::Notify(key, _)
+            | Self::FindNodes(key) => *key,
         }
     }
 
     pub(super) fn request(&self, key: Key) -> OwnedRequest {
         match self {
             Self::Resolve(_) | Self::FindNodes(_) => Request::FindValue(Kind::Locator, key),
+            Self::Read(_) => Request::FindValue(Kind::Name, key),
+            Self::Claim(claim) => {
+                Request::SubmitDeed(Deed::Claim((**claim).clone()).encode().into())
+            }
+            Self::Endorse(grant) => Request::SubmitDeed(Deed::Grant(grant.clone()).encode().into()),
+            Self::Post(line) => Request::Post(line.encode().into()),
             Self::Store(record) => Request::Store(Kind::Locator, record.shared()),
             Self::File(filing) => Request::Submit(filing.encode().into()),
             Self::Commit(entry) => Request::Commit(entry.encode().into()),
@@ -83,6 +112,9 @@ impl Task {
             Self::Commit(entry) => Completion::Filed(result.map(|(replicas, needed)| {
                 Box::new(Filed { entry: *entry, is_new, replicas, needed })
             })),
+            Self::Post(_) => {
+                Completion::Posted(result.map(|(replicas, needed)| Posted { replicas, needed }))
+            }
             _ => Completion::Delivered(result.map(drop)),
         }
     }

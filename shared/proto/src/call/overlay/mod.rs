@@ -13,6 +13,7 @@ use rand::seq::IteratorRandom;
 
 use super::{Answer, Caller, Failure, Machine, OwnedRequest, Peer, RosterDownload, earliest};
 use crate::routing::{ContactIndex, Lookup, RoutingConfig, Scope};
+use crate::signature::Memo;
 use crate::wire::{Contact, Outbox, Reply, Request};
 use crate::{Eid, Key, Membership, Network, Now, Roster};
 
@@ -89,6 +90,7 @@ pub struct Overlay<T> {
     membership: Membership,
     /// The versions at hand, the current one among them.
     rosters: Vec<Arc<Roster>>,
+    memo: Memo,
     /// Members whose roster is being fetched, or when it last was.
     downloads: BTreeMap<Eid, Option<Duration>>,
     /// A node must pass through every roster version, and a client needs only the newest.
@@ -112,6 +114,7 @@ impl<T> Overlay<T> {
             rosters: membership.roster().into_iter().cloned().collect(),
             membership,
             downloads: BTreeMap::new(),
+            memo: Memo::default(),
             takes_every_version: false,
             seeds: Arc::default(),
             members: BTreeMap::new(),

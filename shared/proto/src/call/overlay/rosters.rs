@@ -23,7 +23,8 @@ impl<T> Overlay<T> {
     }
 
     pub fn authority(&self) -> Authority<'_> {
-        Authority { network: self.network(), membership: &self.membership, rosters: &self.rosters }
+        let Self { membership, rosters, memo, .. } = self;
+        Authority { network: self.network(), membership, rosters, memo: Some(memo) }
     }
 
     pub fn set_roster(&mut self, roster: Arc<Roster>) {
