@@ -179,7 +179,11 @@ impl Revocation {
             countersignature: reader.array()?,
             nonce: reader.u64()?,
         };
-        (fields.successor != Some(fields.eid)).then(|| Self(Arc::new(fields))).ok_or(Malformed)
+        let is_sound = match fields.successor {
+            Some(successor) => successor != fields.eid,
+            None => fields.countersignature == [0; 64],
+        };
+        is_sound.then(|| Self(Arc::new(fields))).ok_or(Malformed)
     }
 
     fn challenge(&self, network: &Network) -> Challenge {
