@@ -98,15 +98,14 @@ impl Ledger {
 
     /// The most pressing thing that a quorum has yet to vote on.
     pub fn next_to_file(&self, now_ms: u64) -> Option<Evidence> {
-        let is_slashed = self.has_slash();
-        let slash = self.slash_due(now_ms).filter(|_| self.get(&Slot::Slash).is_none());
+        let due = self.slash_due(now_ms);
+        let is_slashed = self.has_slash() || due.is_some();
+        let slash = due.filter(|_| self.get(&Slot::Slash).is_none());
         let is_worth_it = |entry: &&Entry| match &entry.evidence {
             _ if entry.certificate.is_some() => false,
             Evidence::Revocation(revocation) => !self.is_reversed(revocation),
             Evidence::Reversal(reversal) => self.may_reverse(reversal.revocation(), now_ms),
-            Evidence::Offence(offence) => {
-                !is_slashed && slash.is_none() && offence.is_timely(now_ms)
-            }
+            Evidence::Offence(offence) => !is_slashed && offence.is_timely(now_ms),
             Evidence::Slash(_) => false,
         };
         let waiting = self.entries().find(is_worth_it).map(|entry| entry.evidence.clone());
