@@ -1,11 +1,12 @@
 //! The evidence about one key. Ledgers merge by union, and always fit one message.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{Certificate, Entry, Evidence, Offence, Reversal, Revocation, Slash, Slot};
-use crate::Eid;
 use crate::record::Record;
 use crate::wire::MAX_MESSAGE_BYTES;
+use crate::{Eid, Key};
 
 /// An item's kind and length, the evidence's kind, and a certificate.
 const ENTRY_OVERHEAD: usize = 3 + 1 + Certificate::MAX_BYTES;
@@ -176,15 +177,28 @@ fn room_for(offence: &Offence) -> usize {
     ENTRY_OVERHEAD + offence.encoded_bytes()
 }
 
-/// The earliest certified date wins.
+/// The earliest certified date wins. Tickets without one differ in the room that they take, so all
+/// replicas must keep the same: the one that can be filed for longest.
 fn precedes(entry: &Entry, held: &Entry) -> bool {
+    if let (Some(new), Some(old)) = (undated_ticket(entry), undated_ticket(held)) {
+        return new < old;
+    }
     let rank = |Entry { evidence, certificate }: &Entry| {
         certificate.as_ref().map(|it| (it.date_ms(), it.docket(evidence)))
     };
     rank(entry).is_some_and(|new| rank(held).is_none_or(|old| new < old))
 }
 
-fn leaf(slot: &Slot, Entry { evidence, certificate }: &Entry) -> blake3::Hash {
+fn undated_ticket(entry: &Entry) -> Option<(Reverse<u64>, Key)> {
+    match entry {
+        Entry { evidence: evidence @ Evidence::Offence(offence), certificate: None } => {
+            Some((Reverse(offence.last_date_ms()), evidence.hash()))
+        }
+        _ => None,
+    }
+}
+
+fn leaf(slot: &Slot, entry @ Entry { evidence, certificate }: &Entry) -> blake3::Hash {
     let mut leaf = blake3::Hasher::new();
     leaf.update(&[0, evidence.kind() as u8]).update(&evidence.eid().0);
     match slot {
@@ -193,6 +207,7 @@ fn leaf(slot: &Slot, Entry { evidence, certificate }: &Entry) -> blake3::Hash {
         Slot::Offence(generation) => leaf.update(&generation.to_be_bytes()),
     };
     certificate.iter().for_each(|it| _ = leaf.update(&it.docket(evidence)));
+    undated_ticket(entry).iter().for_each(|(_, hash)| _ = leaf.update(&hash.0));
     leaf.finalize()
 }
 

@@ -104,8 +104,11 @@ impl Offence {
 
     /// Whether a ticket may bear the date `at_ms`.
     pub fn is_timely(&self, at_ms: u64) -> bool {
-        !self.is_premature(at_ms)
-            && at_ms <= self.expiries_ms().0.saturating_add(Self::LIMITATION.as_millis() as u64)
+        !self.is_premature(at_ms) && at_ms <= self.last_date_ms()
+    }
+
+    pub(super) fn last_date_ms(&self) -> u64 {
+        self.expiries_ms().0.saturating_add(Self::LIMITATION.as_millis() as u64)
     }
 
     /// The earlier and the later. Grants do not expire, so their time runs from the second signing.
