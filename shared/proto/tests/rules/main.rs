@@ -5,6 +5,7 @@ mod lookup;
 mod messages;
 mod policy;
 mod records;
+mod trust;
 mod versions;
 
 use iacp_proto::Network;

@@ -19,7 +19,7 @@ fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     bytes
 }
 
-fn requests(rng: &mut StdRng) -> [Request<Vec<u8>>; 8] {
+fn requests(rng: &mut StdRng) -> [Request<Vec<u8>>; 13] {
     [
         Request::Ping,
         Request::FindNode(Key(rng.random())),
@@ -29,10 +29,16 @@ fn requests(rng: &mut StdRng) -> [Request<Vec<u8>>; 8] {
         Request::GetRoster { version: rng.random(), offset: rng.random() },
         Request::Repair(Kind::Locator, Key(rng.random())),
         Request::Hello(contact(rng.random_range(0..1000))),
+        // The first byte, the kind of evidence, picks the message type.
+        Request::Submit([vec![rng.random_range(1..=4)], junk(rng, 300)].concat()),
+        Request::Commit([vec![rng.random_range(1..=4)], junk(rng, 300)].concat()),
+        Request::GetFilter { offset: rng.random() },
+        Request::Notice(Eid(rng.random())),
+        Request::GetReputation(Eid(rng.random())),
     ]
 }
 
-fn replies(rng: &mut StdRng) -> [Answer; 8] {
+fn replies(rng: &mut StdRng) -> [Answer; 13] {
     let (roster_version, generation) = (rng.random(), rng.random());
     let observed = if rng.random() { address(1) } else { (rng.random::<[u16; 8]>(), 9).into() };
     let (eid, work_bits) = (Eid(rng.random()), rng.random());
@@ -40,11 +46,11 @@ fn replies(rng: &mut StdRng) -> [Answer; 8] {
     let items: Vec<_> = (0..rng.random_range(0..4)).map(|_| junk(rng, 300)).collect();
     let items = Items::encode(items.iter().map(|item| (Kind::Locator, &item[..])));
     let verdict = Verdict::from_repr(rng.random_range(0..3)).unwrap();
-    let reason = Reason::from_repr(rng.random_range(1..=18)).unwrap();
+    let reason = Reason::from_repr(rng.random_range(1..=30)).unwrap();
     [
         Reply::Pong(Pong {
-            is_clock_unsynchronised: true,
-            unix_ms: Some(7),
+            is_clock_unsynchronised: rng.random(),
+            unix_ms: rng.random::<bool>().then(|| rng.random()),
             is_catching_up: rng.random(),
             eid,
             generation,
@@ -58,6 +64,11 @@ fn replies(rng: &mut StdRng) -> [Answer; 8] {
         Reply::Ticket { id: TicketId(rng.random()), noise: junk(rng, 160) },
         Reply::Roster { version: rng.random(), total_bytes: rng.random(), chunk: junk(rng, 500) },
         Reply::Accepted,
+        Reply::Ballot { roster_version, ballot: junk(rng, 130) },
+        Reply::Certified { roster_version, entry: junk(rng, 300) },
+        Reply::LedgerAck { roster_version, root: rng.random() },
+        Reply::Filter { salt: rng.random(), total_bytes: rng.random(), chunk: junk(rng, 300) },
+        Reply::Reputation(rng.random()),
         Reply::Error(Refusal { reason, detail: rng.random() }),
     ]
 }
