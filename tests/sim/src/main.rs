@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use clap::{Args, Parser, ValueEnum};
 use iacp_sim::check::{Tally, Violation};
 use iacp_sim::experiment::{self, Churn, ChurnResult, Deceit, percent};
-use iacp_sim::scenario::{self, Stage};
+use iacp_sim::scenario::{self, Scenario, Stage};
 use iacp_sim::world::{Lie, Settings, Verbosity, Volume};
 
 #[global_allocator]
@@ -23,12 +23,16 @@ enum Command {
         from: u64,
         #[arg(long, default_value_t = 10_000)]
         count: u64,
+        #[command(flatten)]
+        subject: Subject,
     },
     /// Replay one scenario with a trace.
     Seed {
         seed: u64,
         #[arg(long, default_value = "events")]
         trace: Verbosity,
+        #[command(flatten)]
+        subject: Subject,
     },
     /// Replace nodes of an open overlay; count lost records and confirmed resolves, and measure
     /// lookups before and after.
@@ -71,6 +75,19 @@ enum Command {
         #[arg(long, default_value_t = 1000)]
         agents: usize,
     },
+}
+
+#[derive(Args)]
+struct Subject {
+    /// Revocations and offences while two nodes lie, instead of reads and writes.
+    #[arg(long)]
+    trust: bool,
+}
+
+impl Subject {
+    fn scenario(&self) -> Scenario {
+        if self.trust { scenario::run_trial } else { scenario::run }
+    }
 }
 
 /// A timer that is not given has the product's default.
@@ -118,8 +135,8 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<ExitCode, Violation> {
     match command {
-        Command::Seeds { from, count } => {
-            let reports = scenario::run_all(from..from + count);
+        Command::Seeds { from, count, subject } => {
+            let reports = scenario::run_all(subject.scenario(), from..from + count);
             let failed = reports.iter().filter(|report| report.verdict.is_err()).count();
             println!("{failed} of {count} seeds failed");
             return Ok(u8::from(failed > 0).into());
@@ -130,8 +147,8 @@ fn run(command: Command) -> Result<ExitCode, Violation> {
                 "{missed} of {records} records repaired: {datagrams} datagrams, {bytes} bytes"
             );
         }
-        Command::Seed { seed, trace } => {
-            let report = scenario::run(seed, trace);
+        Command::Seed { seed, trace, subject } => {
+            let report = subject.scenario()(seed, trace);
             println!("trace hash {:016x}", report.trace_hash);
             report.verdict?;
         }

@@ -7,7 +7,7 @@ use iacp_proto::Eid;
 use iacp_proto::call::{Completion, Resolution, Task};
 use iacp_proto::record::{Record, Versions};
 
-use super::{Rule, Verdict};
+use super::{Conduct, Rule, Verdict};
 use crate::world::{Finished, Host, Mishap, Partition, World};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,6 +37,7 @@ struct Split {
 #[derive(Default)]
 pub struct History {
     pub tally: Tally,
+    pub conduct: Conduct,
     is_roster: bool,
     agents: BTreeMap<Eid, Agent>,
     split: Option<Split>,
@@ -95,12 +96,23 @@ impl History {
                 self.judge_side(eid, done)
             }
             (Task::Resolve(eid), Completion::Resolved(result)) => {
-                log("read", *eid, &result.as_ref().map(|read| read.versions.generation()));
+                log(
+                    "read",
+                    *eid,
+                    &result.as_ref().map(|it| (it.versions.generation(), it.standing)),
+                );
                 self.tally.reads += 1;
                 let Ok(resolution) = result else { return Ok(()) };
                 self.tally.confirmed += 1;
                 self.judge_answer(*eid, resolution, began)?;
+                self.conduct.judge_answer(resolution, began, self.is_roster, world)?;
                 self.judge_side(*eid, done)
+            }
+            (Task::File(filing), Completion::Filed(result)) => {
+                let (eid, kind) = (filing.evidence.eid(), filing.evidence.kind());
+                log("filed", eid, &(kind, result.as_ref().map(|filed| filed.is_new)));
+                self.conduct.note_filed(result.as_deref().ok(), ended);
+                Ok(())
             }
             _ => Ok(()),
         }

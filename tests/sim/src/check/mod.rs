@@ -1,8 +1,10 @@
 //! The invariants. [`History`] judges what clients are told, and the functions what nodes hold.
 
+mod conduct;
 mod history;
 mod state;
 
+pub use conduct::{Caseload, Conduct};
 pub use history::{History, Tally};
 pub use state::{converged, subnets_are_limited};
 
@@ -31,6 +33,16 @@ pub enum Rule {
     Calm,
     /// No traffic goes to a private address, and no subnet crowds a routing table.
     Wary,
+    /// No honest key is ever challenged, slashed, revoked or barred.
+    Innocent,
+    /// In a roster, once a revoke has succeeded no confirmed resolve says otherwise.
+    StaysRevoked,
+    /// No offence counts twice, and in a roster no key is slashed for too few.
+    CountedOnce,
+    /// In a roster, no certificate is dated further back than the voters' tolerance.
+    Dated,
+    /// Once the faults end, a key's holders have one ledger, and nothing in it waits for votes.
+    Agreed,
 }
 
 pub type Verdict = Result<(), Violation>;

@@ -42,7 +42,7 @@ pub fn converged(world: &World, history: &History, roster: Option<&Roster>) -> V
             })?;
         }
     }
-    Ok(())
+    history.conduct.converged(&members, &holders, roster.is_some(), world)
 }
 
 /// For an open overlay.

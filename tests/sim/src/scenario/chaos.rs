@@ -6,25 +6,15 @@ use std::time::Duration;
 use clap::ValueEnum;
 use iacp_proto::DEFAULT_REPLICAS;
 use rand::RngExt;
-use rand::seq::IndexedRandom;
 
-use super::Stage;
-use crate::check::{self, Rule, Tally, Verdict};
+use super::{Report, Stage};
+use crate::check::{self, Verdict};
 use crate::world::{DiskHealth, Host, Lie, Partition, Settings, Verbosity, Weather, World};
 use crate::{millis, secs};
 
 const AGENTS: usize = 12;
 const CLIENTS: usize = 4;
 const STORM: Duration = secs(40);
-/// Datagrams a second from each node, well above what upkeep needs.
-const CALM_RATE: u64 = 40;
-
-pub struct Report {
-    pub seed: u64,
-    pub verdict: Verdict,
-    pub tally: Tally,
-    pub trace_hash: u64,
-}
 
 type Fault = fn(&mut Chaos, usize);
 
@@ -66,8 +56,7 @@ pub fn run(seed: u64, verbosity: Verbosity) -> Report {
     let (clients, wiped, seasoned, retired) = Default::default();
     let mut chaos = Chaos { stage, clients, wiped, seasoned, retired };
     let verdict = chaos.storm().and_then(|()| chaos.peace());
-    let Stage { world, history, .. } = chaos.stage;
-    Report { seed, verdict, tally: history.tally, trace_hash: world.trace_hash() }
+    chaos.stage.report(seed, verdict)
 }
 
 impl Chaos {
@@ -117,14 +106,8 @@ impl Chaos {
             self.long_outage()?;
         }
         self.stage.serve(AGENTS, Stage::write)?;
-        let (before, span) = (self.stage.world.traffic.datagrams(), secs(10));
-        self.stage.run_for(span)?;
-        let world = &self.stage.world;
-        let rate = (world.traffic.datagrams() - before) / span.as_secs();
-        Rule::Calm.require(rate <= CALM_RATE * world.running().len() as u64, || {
-            format!("{rate} datagrams a second at rest")
-        })?;
-        check::subnets_are_limited(world)
+        self.stage.rest()?;
+        check::subnets_are_limited(&self.stage.world)
     }
 
     /// Others take the member's keys, and drop them when it is back.
@@ -245,10 +228,10 @@ impl Chaos {
     }
 
     fn chance(&mut self, one_in: u32) -> bool {
-        self.stage.world.rng.random_ratio(1, one_in)
+        self.stage.world.chance(one_in)
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        *choices.choose(&mut self.stage.world.rng).expect("there is a choice")
+        self.stage.world.pick(choices)
     }
 }

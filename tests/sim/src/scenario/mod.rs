@@ -1,19 +1,36 @@
-//! What happens to a world. A [`Stage`] has the moves, and [`run`] plays them at random.
+//! What happens to a world. A [`Stage`] has the moves, and [`run`] and [`run_trial`] play
+//! them at random.
 
 mod admin;
 mod chaos;
+mod evidence;
 mod stage;
+mod trial;
 
 use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 
-pub use self::chaos::{Report, run};
+pub use self::chaos::run;
 pub use self::stage::Stage;
+pub use self::trial::run_trial;
+use crate::check::{Caseload, Tally, Verdict};
 use crate::world::Verbosity;
 
+pub type Scenario = fn(u64, Verbosity) -> Report;
+
+pub struct Report {
+    pub seed: u64,
+    pub verdict: Verdict,
+    pub tally: Tally,
+    pub caseload: Caseload,
+    /// Submitters that have died between vote and commit.
+    pub blown_fuses: u64,
+    pub trace_hash: u64,
+}
+
 /// Runs each seed on one of all the cores. A failure is printed at once, and a panic names its seed.
-pub fn run_all(seeds: Range<u64>) -> Vec<Report> {
+pub fn run_all(run: Scenario, seeds: Range<u64>) -> Vec<Report> {
     let (seeds, reports) = (Mutex::new(seeds), Mutex::new(Vec::new()));
     let next = || seeds.lock().expect("it is held briefly").next();
     let work = || {

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use iacp_control::Admission;
 use iacp_proto::call::Task;
 use iacp_proto::record::{Content, Record};
 use iacp_proto::{Identity, Roster};
 use rand::seq::IndexedRandom;
 
+use super::Report;
 use super::admin::Admin;
 use crate::check::{self, History, Rule, Verdict};
 use crate::world::{Liar, Lie, Partition, World};
@@ -17,10 +19,14 @@ const TTL: Duration = secs(47 * 3600);
 const SETTLING: Duration = secs(900);
 /// Addresses that a client or a new node of an open overlay is given.
 const ENTRANCES: usize = 3;
+/// Datagrams a second from each node, well above what upkeep needs.
+const CALM_RATE: u64 = 40;
 
 pub struct Stage {
     pub world: World,
     pub history: History,
+    /// Whether a roster file has the earlier versions too.
+    pub gives_old_rosters: bool,
     /// `None` in an open overlay.
     admin: Option<Admin>,
     /// Each with the last generation that it signed.
@@ -36,7 +42,8 @@ impl Stage {
             world.nodes[node].admission = admin.admission();
             world.start(node);
         }
-        Self { world, history: History::new(true), admin: Some(admin), agents: Vec::new() }
+        let (history, agents) = (History::new(true), Vec::new());
+        Self { world, history, gives_old_rosters: true, admin: Some(admin), agents }
     }
 
     /// Grows from one node, doubling every two seconds.
@@ -47,7 +54,7 @@ impl Stage {
     /// The same with at least `gap` between joins.
     pub fn open_slowly(world: World, size: usize, gap: Duration) -> Self {
         let (history, agents) = (History::new(false), Vec::new());
-        let mut stage = Self { world, history, admin: None, agents };
+        let mut stage = Self { world, history, gives_old_rosters: true, admin: None, agents };
         for count in 1..=size {
             stage.join(None);
             stage.world.run_for(gap.max(secs(2) / count as u32));
@@ -81,7 +88,11 @@ impl Stage {
 
     /// Gives `node` the newest roster file.
     pub fn update_config(&mut self, node: usize) {
-        self.admin.iter().for_each(|admin| self.world.nodes[node].admission = admin.admission());
+        let Some(admin) = &self.admin else { return };
+        self.world.nodes[node].admission = match self.gives_old_rosters {
+            true => admin.admission(),
+            false => Admission::Roster(vec![admin.roster().clone()]),
+        };
     }
 
     /// Signs a roster without `node`. Nobody knows until [`Stage::amend`].
@@ -123,16 +134,28 @@ impl Stage {
 
     /// Publishes the next generation of the `agent`-th agent.
     pub fn write(&mut self, client: usize, agent: usize) {
+        let record = self.sign(agent, None, "a");
+        self.world.begin(client, Task::Store(record));
+    }
+
+    /// A record at `host`, for the agent's next generation unless one is given.
+    pub fn sign(&mut self, agent: usize, generation: Option<u64>, host: &str) -> Record {
         let now_ms = self.world.clock().unix_ms;
         let network = self.world.network.clone();
-        let (key, generation) = self.agent(agent);
-        *generation = now_ms.max(*generation + 1);
-        let content = Content::default().with_endpoint(format!("https://a.example/{generation}"));
+        let (key, last) = self.agent(agent);
+        let generation = generation.unwrap_or(now_ms.max(*last + 1));
+        *last = generation.max(*last);
+        let content =
+            Content::default().with_endpoint(format!("https://{host}.example/{generation}"));
         let expires_ms = now_ms + TTL.as_millis() as u64;
-        let record = Record::sign(&network, key, *generation, expires_ms, &content);
+        let record = Record::sign(&network, key, generation, expires_ms, &content);
         let record = record.expect("the content is valid");
         self.history.note_signed(&record);
-        self.world.begin(client, Task::Store(record));
+        record
+    }
+
+    pub fn key(&mut self, agent: usize) -> Identity {
+        self.agent(agent).0.clone()
     }
 
     pub fn read(&mut self, client: usize, agent: usize) {
@@ -163,6 +186,8 @@ impl Stage {
 
     /// Makes a move for each of `agents` through a new client, and all must succeed.
     pub fn serve(&mut self, agents: usize, make: fn(&mut Self, usize, usize)) -> Verdict {
+        // What has ended already must not count for these.
+        self.history.absorb(&mut self.world)?;
         let (client, before) = (self.add_client(), self.history.tally);
         let successes = |tally: check::Tally| tally.acknowledged + tally.confirmed - tally.stale;
         for agent in 0..agents {
@@ -177,6 +202,22 @@ impl Stage {
         }
         self.world.remove_client(client);
         Rule::Available.require(missing == 0, || format!("{missing} of {agents} operations failed"))
+    }
+
+    /// With nothing to do, the nodes must be quiet.
+    pub fn rest(&mut self) -> Verdict {
+        let (before, span) = (self.world.traffic.datagrams(), secs(10));
+        self.run_for(span)?;
+        let rate = (self.world.traffic.datagrams() - before) / span.as_secs();
+        Rule::Calm.require(rate <= CALM_RATE * self.world.running().len() as u64, || {
+            format!("{rate} datagrams a second at rest")
+        })
+    }
+
+    pub(super) fn report(self, seed: u64, verdict: Verdict) -> Report {
+        let Self { world, history: History { tally, conduct, .. }, .. } = self;
+        let (caseload, blown_fuses) = (conduct.caseload, world.blown_fuses);
+        Report { seed, verdict, tally, caseload, blown_fuses, trace_hash: world.trace_hash() }
     }
 
     fn agent(&mut self, index: usize) -> &mut (Identity, u64) {

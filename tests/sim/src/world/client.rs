@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use iacp_proto::call::{
-    Bootstrap, Caller, Completion, Directory, Entrance, Machine, OperationId, Task,
+    Answer, Bootstrap, Caller, Completion, Directory, Entrance, Machine, OperationId, Task,
 };
 use iacp_proto::wire::Outbox;
-use iacp_proto::{Network, Now};
+use iacp_proto::{Identity, Network, Now};
 use rand::rngs::SmallRng;
 
 /// An operation, as its caller saw it.
@@ -30,7 +30,9 @@ enum Stage {
 pub(super) struct Client {
     pub alarm: Duration,
     pub waiting: Vec<Task>,
+    pub answer: Option<Answer>,
     index: usize,
+    identity: Option<Identity>,
     entrances: Vec<Entrance>,
     timeout: Duration,
     stage: Stage,
@@ -39,11 +41,18 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub fn new(index: usize, entrances: Vec<Entrance>, timeout: Duration) -> Self {
+    pub fn new(
+        index: usize,
+        identity: Option<Identity>,
+        entrances: Vec<Entrance>,
+        timeout: Duration,
+    ) -> Self {
         Self {
             alarm: Duration::MAX,
             waiting: Vec::new(),
+            answer: None,
             index,
+            identity,
             entrances,
             timeout,
             stage: Stage::Outside,
@@ -79,7 +88,7 @@ impl Client {
         match &mut self.stage {
             Stage::Outside if now.uptime < self.next_try => return Some(self.next_try),
             Stage::Outside => {
-                let caller = Caller::new(network.clone(), None, rng);
+                let caller = Caller::new(network.clone(), self.identity.clone(), rng);
                 let bootstrap = Bootstrap::new(now, caller, &self.entrances, self.timeout);
                 self.stage = Stage::Entering(Box::new(bootstrap));
                 self.next_try = now.uptime + self.timeout;
@@ -100,7 +109,8 @@ impl Client {
                     self.running.insert(directory.begin(task.clone()), (task, now.uptime));
                 }
                 directory.advance(now, out);
-                directory.take_answers();
+                let newest = directory.take_answers().pop().map(|(_, answer)| answer);
+                self.answer = newest.or(self.answer.take());
                 while let Some((id, completion)) = directory.poll() {
                     let (task, began) = self.running.remove(&id).expect("it ends once");
                     let (client, ended) = (self.index, now.uptime);

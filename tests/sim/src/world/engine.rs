@@ -4,11 +4,14 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use iacp_proto::routing::Scope;
+use iacp_proto::wire::MessageType;
 
+use super::liar::{Deed, intercept};
 use super::{Host, Mishap, World};
 
 /// Turns at one instant, after which a host is taken to be spinning.
 const MAX_TURNS: usize = 10_000;
+const COMMITS: [u8; 2] = [MessageType::PomUpdate as u8, MessageType::SlashCommit as u8];
 
 pub(super) enum Event {
     Arrival { from: Host, to: Host, datagram: Box<[u8]> },
@@ -38,7 +41,8 @@ impl World {
     }
 
     fn arrive(&mut self, from: Host, to: Host, datagram: &mut [u8]) {
-        if self.partition.as_ref().is_some_and(|partition| partition.stops(from, to)) {
+        let is_unplugged = from != to && [from, to].iter().any(|it| self.unplugged.contains(it));
+        if is_unplugged || self.partition.as_ref().is_some_and(|it| it.stops(from, to)) {
             return;
         }
         let from = self.address_of(from);
@@ -47,9 +51,16 @@ impl World {
                 let now = self.clock_of(index);
                 let (node, out) = (&mut self.nodes[index], &mut self.outbox);
                 let Some(process) = &mut node.process else { return };
-                let lie = node.liar.as_mut().and_then(|liar| {
-                    liar.intercept(from, datagram, &process.tables, &mut self.rng, out)
-                });
+                let (tables, rng) = (&*process.tables, &mut self.rng);
+                let lie = match (&mut node.liar, &mut node.perjurer) {
+                    (Some(liar), _) => intercept(from, datagram, out, |request| {
+                        liar.answer(request, tables, rng).map(Deed::Reply)
+                    }),
+                    (_, Some(perjurer)) => intercept(from, datagram, out, |request| {
+                        perjurer.answer(request, now.unix_ms, tables, rng)
+                    }),
+                    _ => None,
+                };
                 if lie.is_none() {
                     process.receive(now, from, datagram, out);
                 }
@@ -146,12 +157,22 @@ impl World {
     }
 
     fn send(&mut self, from: Host) {
-        for transmit in self.outbox.transmits() {
+        let mut has_died = false;
+        'sending: for transmit in self.outbox.transmits() {
             let address = transmit.path.peer;
             if Scope::of(address.ip()) != Scope::Public {
                 self.mishap.get_or_insert(Mishap::SentToPrivate(from, address));
             }
             for datagram in transmit.datagrams() {
+                if COMMITS.contains(&datagram[1])
+                    && let Some(left) = self.fuses.get_mut(&from)
+                {
+                    has_died = *left == 0;
+                    if has_died {
+                        break 'sending;
+                    }
+                    *left -= 1;
+                }
                 self.traffic.count(datagram);
                 self.trace.datagram(self.now, from, address, datagram);
                 let Some(to) = Host::at(address) else { continue };
@@ -162,5 +183,14 @@ impl World {
             }
         }
         self.outbox.clear();
+        if has_died {
+            self.log(format_args!("{from:?} dies between vote and commit"));
+            self.fuses.remove(&from);
+            self.blown_fuses += 1;
+            match from {
+                Host::Node(node) => self.crash(node),
+                Host::Client(client) => self.remove_client(client),
+            }
+        }
     }
 }

@@ -59,6 +59,36 @@ impl Lie {
     }
 }
 
+/// What a liar does with a request that it keeps from its node.
+pub(super) enum Deed {
+    Reply(Reply<Vec<u8>>),
+    Ignore,
+}
+
+/// `None` leaves the datagram to the node.
+pub(super) fn intercept(
+    from: SocketAddr,
+    datagram: &[u8],
+    out: &mut Outbox,
+    decide: impl FnOnce(Request<&[u8]>) -> Option<Deed>,
+) -> Option<()> {
+    let (header, body) = primitives::read(datagram)?;
+    let Deed::Reply(reply) = decide(Request::parse(header.message_type, &body).ok()?)? else {
+        return Some(());
+    };
+    let (path, network, request_id) = (Path::to(from), header.network, header.request_id);
+    let envelope = Envelope { path, network, request_id, token: Token::NONE };
+    let (message_type, mut body) = (reply.message_type(), Vec::new());
+    reply.write(&mut body);
+    match header.sealing.map(|sealing| primitives::ticket(sealing.ticket)) {
+        Some(mut ticket) => out.push_sealed(&envelope, message_type, &mut ticket, &body),
+        None => {
+            out.push_open(&envelope, message_type, MAX_DATAGRAM_BYTES, |out| out.extend(body));
+        }
+    }
+    Some(())
+}
+
 pub struct Liar {
     lie: Lie,
     contacts: Arc<ContactIndex>,
@@ -70,31 +100,7 @@ impl Liar {
         Box::new(Self { lie, contacts, first_seen: BTreeMap::new() })
     }
 
-    /// `None` leaves the datagram to the node.
-    pub(super) fn intercept(
-        &mut self,
-        from: SocketAddr,
-        datagram: &[u8],
-        tables: &Tables,
-        rng: &mut SmallRng,
-        out: &mut Outbox,
-    ) -> Option<()> {
-        let (header, body) = primitives::read(datagram)?;
-        let reply = self.answer(Request::parse(header.message_type, &body).ok()?, tables, rng)?;
-        let (path, network, request_id) = (Path::to(from), header.network, header.request_id);
-        let envelope = Envelope { path, network, request_id, token: Token::NONE };
-        let (message_type, mut body) = (reply.message_type(), Vec::new());
-        reply.write(&mut body);
-        match header.sealing.map(|sealing| primitives::ticket(sealing.ticket)) {
-            Some(mut ticket) => out.push_sealed(&envelope, message_type, &mut ticket, &body),
-            None => {
-                out.push_open(&envelope, message_type, MAX_DATAGRAM_BYTES, |out| out.extend(body));
-            }
-        }
-        Some(())
-    }
-
-    fn answer(
+    pub(super) fn answer(
         &mut self,
         request: Request<&[u8]>,
         tables: &Tables,

@@ -4,21 +4,25 @@ mod agenda;
 mod client;
 mod disk;
 mod engine;
+mod gang;
 mod liar;
 mod net;
 mod node;
+mod perjurer;
 mod primitives;
 mod trace;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Arguments;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use iacp_control::Admission;
-use iacp_proto::call::{Entrance, OwnedRequest, Task};
+use iacp_proto::call::{Answer, Entrance, OwnedRequest, Task};
 use iacp_proto::wire::Outbox;
 use iacp_proto::{Eid, Identity, Network, Now};
 use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use self::agenda::Agenda;
@@ -26,9 +30,11 @@ use self::client::Client;
 pub use self::client::Finished;
 pub use self::disk::{Disk, DiskHealth};
 use self::engine::Event;
+pub use self::gang::Gang;
 pub use self::liar::{Liar, Lie};
 pub use self::net::{Host, Partition, Traffic, Volume, Weather};
 pub use self::node::{Node, Settings};
+pub use self::perjurer::{Perjurer, Perjury};
 use self::trace::Trace;
 pub use self::trace::Verbosity;
 
@@ -52,6 +58,11 @@ pub struct World {
     pub weather: Weather,
     /// Applies when a datagram arrives.
     pub partition: Option<Partition>,
+    /// These reach nobody but themselves, whatever the partition.
+    pub unplugged: BTreeSet<Host>,
+    /// Each of these dies when it has sent so many commits and is about to send another.
+    pub fuses: BTreeMap<Host, usize>,
+    pub blown_fuses: u64,
     pub traffic: Traffic,
     /// In the order of their ends. The scenario takes them.
     pub finished: Vec<Finished>,
@@ -73,6 +84,9 @@ impl World {
             nodes: Vec::new(),
             weather: Weather::default(),
             partition: None,
+            unplugged: BTreeSet::new(),
+            fuses: BTreeMap::new(),
+            blown_fuses: 0,
             traffic: Traffic::default(),
             finished: Vec::new(),
             mishap: None,
@@ -102,6 +116,14 @@ impl World {
         self.trace.event(self.now, what);
     }
 
+    pub fn chance(&mut self, one_in: u32) -> bool {
+        self.rng.random_ratio(1, one_in)
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        *choices.choose(&mut self.rng).expect("there is a choice")
+    }
+
     pub fn new_identity(&mut self) -> Identity {
         Identity::from_seed(self.rng.random())
     }
@@ -119,6 +141,7 @@ impl World {
             disk: Disk::newborn(),
             skew_ms: 0,
             liar: None,
+            perjurer: None,
             identity,
             process: None,
         });
@@ -162,13 +185,21 @@ impl World {
     }
 
     pub fn add_client(&mut self, entrances: &[usize]) -> usize {
+        self.add_client_as(None, entrances)
+    }
+
+    pub fn add_client_as(&mut self, identity: Option<Identity>, entrances: &[usize]) -> usize {
         let entrance =
             |&node: &usize| Entrance { address: self.nodes[node].address, eid: None, admin: None };
         let (index, entrances) = (self.clients.len(), entrances.iter().map(entrance).collect());
-        let client = Client::new(index, entrances, self.settings.client_timeout);
+        let client = Client::new(index, identity, entrances, self.settings.client_timeout);
         self.clients.push(Some(Box::new(client)));
         self.drive_client(index);
         index
+    }
+
+    pub fn has_client(&self, client: usize) -> bool {
+        self.clients[client].is_some()
     }
 
     /// What it has in flight is never reported.
@@ -182,13 +213,18 @@ impl World {
         self.drive_client(client);
     }
 
-    /// One request to one member, if the client is in. The answer is dropped.
+    /// One request to one member, if the client is in. See [`World::take_answer`].
     pub fn tell(&mut self, client: usize, member: Eid, request: OwnedRequest) {
         let (now, timeout) = (self.clock(), self.settings.client_timeout);
         if let Some(directory) = self.clients[client].as_mut().and_then(|c| c.directory()) {
             directory.ask(now, member, request, timeout);
             self.drive_client(client);
         }
+    }
+
+    /// The last answer to a [`World::tell`].
+    pub fn take_answer(&mut self, client: usize) -> Option<Answer> {
+        self.clients[client].as_mut()?.answer.take()
     }
 
     fn clock_of(&self, node: usize) -> Now {

@@ -13,12 +13,13 @@ use iacp_proto::call::Caller;
 use iacp_proto::record::{Policy, Versions};
 use iacp_proto::routing::RoutingConfig;
 use iacp_proto::ticket::TokenIssuer;
+use iacp_proto::trust::Dossier;
 use iacp_proto::wire::{Contact, Outbox, Path};
 use iacp_proto::{Eid, Identity, Key, Network, Now};
 use rand::rngs::{SmallRng, StdRng};
 use rand::{RngExt, SeedableRng};
 
-use super::{Disk, Liar};
+use super::{Disk, Liar, Perjurer};
 
 /// What every node's config says.
 #[derive(Clone, Debug)]
@@ -62,7 +63,8 @@ pub struct Node {
     /// How far its wall clock is ahead.
     pub skew_ms: i64,
     pub liar: Option<Box<Liar>>,
-    pub(super) identity: Identity,
+    pub perjurer: Option<Box<Perjurer>>,
+    pub identity: Identity,
     pub(super) process: Option<Box<Process>>,
 }
 
@@ -100,6 +102,13 @@ impl Node {
 
     pub fn held(&self, key: &Key) -> Option<Versions> {
         self.tables()?.records.read(key, |held| Versions::decode(held.items).ok())?
+    }
+
+    /// Empty if the node is down.
+    pub fn dossier(&self, eid: &Eid) -> Dossier {
+        let read =
+            |it: &Tables| it.records.read(&eid.key(), |it| Dossier::decode(it.items).ok())?;
+        self.tables().and_then(read).unwrap_or_default()
     }
 
     /// Like the program, it does not start if its own store says that it is no member.

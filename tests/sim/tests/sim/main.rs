@@ -3,6 +3,7 @@
 mod open;
 mod random;
 mod rosters;
+mod trust;
 
 use iacp_sim::world::{Settings, Verbosity, World};
 
