@@ -35,6 +35,18 @@ fn a_revoked_key_cannot_publish_and_loses_its_tickets() {
 }
 
 #[test]
+fn a_revoked_key_that_enters_elsewhere_is_refused_without_waiting_for_its_timeout() {
+    let overlay = Overlay::running(Backend::Auto, 8);
+    let (agent, roster) = (overlay.site.key("agent"), overlay.roster());
+    let (replicas, others): (Vec<_>, Vec<_>) =
+        overlay.all().partition(|&node| roster.is_replica(&overlay.nodes[node].eid, &agent.key()));
+    overlay.revoke("agent", "").ok();
+    replicas.into_iter().for_each(|node| overlay.await_barred(node..node + 1, 1));
+    let publish = format!("publish --key agent.key --locator {HERE} --timeout 10m");
+    overlay.cli(others[0], &publish).fails(exit::FAILED, &["is revoked"]);
+}
+
+#[test]
 fn no_cache_outranks_a_known_revocation() {
     let overlay = Overlay::running(Backend::Auto, 3);
     let [own, foreign] = ["own", "foreign"].map(|name| overlay.agent(name));

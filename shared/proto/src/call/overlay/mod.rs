@@ -14,7 +14,7 @@ use rand::seq::IteratorRandom;
 use super::{Answer, Caller, Failure, Machine, OwnedRequest, Peer, RosterDownload, earliest};
 use crate::routing::{ContactIndex, Lookup, RoutingConfig, Scope};
 use crate::signature::Memo;
-use crate::wire::{Contact, Outbox, Reply, Request};
+use crate::wire::{Contact, Outbox, Reason, Reply, Request};
 use crate::{Eid, Key, Membership, Network, Now, Roster};
 
 /// How long one address may be silent before the member is sought elsewhere.
@@ -316,6 +316,16 @@ impl<T> Overlay<T> {
                         .insert(member, Whereabouts { address: Some(address), is_missing: false });
                     self.end_search(member).into_iter().for_each(|ask| self.route(now, ask));
                 }
+            }
+            // No other address would say otherwise. At one that a lookup named it may be an impostor.
+            (Errand::Probe(member, address), Err(failure))
+                if failure == Failure::Refused(Reason::Barred.into())
+                    && let Some(listed) =
+                        self.membership.roster().and_then(|it| it.member(&member))
+                    && listed.addresses.contains(&address) =>
+            {
+                let waiting = self.end_search(member).into_iter();
+                self.events.extend(waiting.map(|ask| Event::Answer(ask.tag, Err(failure))));
             }
             (Errand::Probe(member, _), Err(failure)) => {
                 if let Some(search) = self.searches.get_mut(&member) {
