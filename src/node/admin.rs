@@ -15,7 +15,8 @@ use super::status::Observatory;
 
 const NAME: &str = "admin.sock";
 const MAX_REQUEST_BYTES: u64 = 4096;
-const SERVER_PATIENCE: Duration = Duration::from_secs(1);
+/// Outlasts a caller on a busy host. Less than the next one waits, so that a silent one fails nobody.
+const SERVER_PATIENCE: Duration = Duration::from_secs(3);
 const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
