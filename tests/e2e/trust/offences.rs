@@ -99,11 +99,11 @@ fn what_proves_no_offence_is_refused_with_its_cause() {
 #[test]
 fn a_replica_that_sees_a_conflict_files_it() {
     let overlay = Overlay::running(Backend::Auto, 4);
-    let offence = offence("agent", 7).records().clone();
-    let agent = offence[0].eid();
-    let [a, b] = offence.map(|record| overlay.client(0).store(record));
+    let agent = identity("agent");
+    let store = |locator| overlay.client(0).store(record(&agent, 7, &at(locator)));
+    let [a, b] = [HERE, THERE].map(store);
     assert!(a.is_ok() && b.is_err(), "{a:?} {b:?}");
-    let ledger = overlay.await_entries(agent, &["offence challenged"]);
+    let ledger = overlay.await_entries(agent.eid(), &["offence challenged"]);
     assert_fields(&ledger, json!({ "standing": "conflict", "offences": 1 }));
     assert!(overlay.nodes.iter().any(|it| json!(it.eid) == ledger["entries"][0]["submitter"]));
 }
