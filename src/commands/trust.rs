@@ -21,6 +21,7 @@ pub struct Revoke {
     /// The private key to end
     #[arg(long, value_name = "FILE", required_unless_present = "record", requires = "reason")]
     key: Option<PathBuf>,
+    /// Why. Only key-compromise rebuts the key's open challenges
     #[arg(long, value_parser = PossibleValuesParser::new(Cause::VARIANTS).try_map(|name| name.parse::<Cause>()))]
     reason: Option<Cause>,
     /// The private key that takes over. It countersigns, and alone can undo the revocation

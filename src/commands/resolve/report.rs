@@ -18,7 +18,11 @@ pub fn agent(
     let mut fields = fields(resolved, followed);
     name.into_iter().for_each(|name| add_chain(&mut fields, name));
     let Some(record) = &resolution.record else {
-        return Err(absence(resolution).with(fields));
+        let mut failure = absence(resolution).with(fields);
+        if let Some(first) = followed.first() {
+            failure.cause += &format!("; followed from {}, which is revoked", first.eid);
+        }
+        return Err(failure);
     };
     let content = record.content();
     let rows = (name.into_iter().flat_map(chain_rows))

@@ -44,7 +44,8 @@ fn a_successor_is_a_claim_that_is_followed_only_on_request() {
     assert_fields(&shown, json!({ "successor": second, "locator": null }));
 
     overlay.revoke("second", "--successor third.key").ok();
-    assert_eq!(overlay.cli(1, &follow).fails(exit::ABSENT, &["no record"])["eid"], json!(third));
+    let absent = overlay.cli(1, &follow).fails(exit::ABSENT, &["no record", &first.to_string()]);
+    assert_eq!(absent["eid"], json!(third));
     overlay.publish(0, "third", THERE).ok();
     assert_fields(
         &overlay.cli(1, &follow).ok(),
