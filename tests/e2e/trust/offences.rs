@@ -65,8 +65,8 @@ fn what_proves_no_offence_is_refused_with_its_cause() {
     let (here, there, future) = (signed(HERE, 5), signed(THERE, 5), u64::MAX / 2);
     let refusals = [
         (here.clone(), signed(THERE, 6), "generations 5 and 6"),
-        (format!("{here} --ttl 300s"), format!("{here} --ttl 600s"), "same locator"),
-        (here.clone(), format!("{there} --key accuser.key"), "two agents"),
+        (format!("{here} --ttl 300s"), format!("{here} --ttl 600s"), "say the same"),
+        (here.clone(), format!("{there} --key accuser.key"), "two different keys"),
         (here.clone(), format!("{there} --network staging"), "signature"),
         (signed(HERE, future), signed(THERE, future), "not valid yet"),
     ];
