@@ -1,43 +1,28 @@
-//! Times a revocation beside a publish on seven local nodes, and how soon a watcher hears of it.
-#![forbid(unsafe_code)]
+//! A revocation beside a publish, and how soon a watcher hears of it.
 
-mod overlay;
+use std::path::Path;
+use std::time::Duration;
 
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
-
-use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use anyhow::{Result, ensure};
 use iacp_client::{Cause, Client, Content, DEFAULT_TTL, Identity, Standing};
 
-use self::overlay::Overlay;
+use crate::overlay::Overlay;
+use crate::{LOCATOR, percentiles, timed};
 
-const LOCATOR: &str = "192.0.2.7:443";
-
-#[derive(Parser)]
-#[command(about)]
-struct Options {
+#[derive(clap::Args)]
+pub struct Options {
     /// Agents that are published and then revoked, for each row
     #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// Revocations that a watcher waits for
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
     watches: u32,
-    /// Node i listens on this port plus i
-    #[arg(long, default_value_t = 14700)]
-    port: u16,
-    /// The program to measure [default: the iacp beside this one]
-    #[arg(long, value_name = "FILE")]
-    iacp: Option<PathBuf>,
 }
 
-fn main() -> Result<()> {
-    let options = Options::parse();
-    let iacp = options.iacp.clone().unwrap_or(std::env::current_exe()?.with_file_name("iacp"));
-    let iacp = iacp.canonicalize().with_context(|| format!("build {} first", iacp.display()))?;
+pub fn run(options: &Options, iacp: &Path, port: u16) -> Result<()> {
     println!("{:28}{:>20}{:>20}{:>8}", "ms", "publish p50, p99", "revoke p50, p99", "ratio");
     for (name, publisher) in [("listed publisher", Some(Identity::generate())), ("stamps", None)] {
-        let overlay = Overlay::start(&iacp, options.port, publisher)?;
+        let overlay = Overlay::start(iacp, port, publisher)?;
         let mut client = overlay.connect()?;
         // The client's handshakes are no part of either.
         by_library(&mut client, &Identity::generate())?;
@@ -103,15 +88,4 @@ fn publish(client: &mut Client, agent: &Identity) -> Result<()> {
 
 fn revoke(client: &mut Client, agent: &Identity) -> Result<()> {
     Ok(client.revoke(agent, Cause::KeyCompromise, None).map(drop)?)
-}
-
-fn timed(act: impl FnOnce() -> Result<()>) -> Result<Duration> {
-    let started = Instant::now();
-    act().map(|()| started.elapsed())
-}
-
-/// The median and the 99th, in milliseconds.
-fn percentiles(mut times: Vec<Duration>) -> [f64; 2] {
-    times.sort_unstable();
-    [50, 99].map(|share| times[(times.len() * share).div_ceil(100) - 1].as_secs_f64() * 1e3)
 }

@@ -52,7 +52,7 @@ impl Overlay {
     /// With a `publisher`, the roster lists it, and it submits all records.
     pub fn start(iacp: &Path, port: u16, publisher: Option<Identity>) -> Result<Self> {
         // Not the temporary folder: that is often memory, where a commit costs nothing.
-        let dir = tempfile::Builder::new().prefix("iacp-trust-").tempdir_in("/var/tmp")?;
+        let dir = tempfile::Builder::new().prefix("iacp-timings-").tempdir_in("/var/tmp")?;
         let via = format!("127.0.0.1:{port}");
         let mut overlay = Self { dev: None, dir, iacp: iacp.to_owned(), via, publisher };
         let mut dev = format!("dev --dir nodes --port {port}");

@@ -1,0 +1,56 @@
+//! Times features on seven local nodes, through the library and the command line.
+#![forbid(unsafe_code)]
+
+mod names;
+mod overlay;
+mod revocations;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+const LOCATOR: &str = "192.0.2.7:443";
+
+#[derive(Parser)]
+#[command(about)]
+struct Options {
+    #[command(subcommand)]
+    subject: Subject,
+    /// Node i listens on this port plus i
+    #[arg(long, default_value_t = 14700)]
+    port: u16,
+    /// The program to measure [default: the iacp beside this one]
+    #[arg(long, value_name = "FILE")]
+    iacp: Option<PathBuf>,
+}
+
+#[derive(clap::Subcommand)]
+enum Subject {
+    /// A revocation beside a publish, and how soon a watcher hears of it
+    Revocations(revocations::Options),
+    /// A name three links deep beside an EID, as its zone grows
+    Names(names::Options),
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let iacp = options.iacp.clone().unwrap_or(std::env::current_exe()?.with_file_name("iacp"));
+    let iacp = iacp.canonicalize().with_context(|| format!("build {} first", iacp.display()))?;
+    match &options.subject {
+        Subject::Revocations(subject) => revocations::run(subject, &iacp, options.port),
+        Subject::Names(subject) => names::run(subject, &iacp, options.port),
+    }
+}
+
+fn timed(act: impl FnOnce() -> Result<()>) -> Result<Duration> {
+    let started = Instant::now();
+    act().map(|()| started.elapsed())
+}
+
+/// The median and the 99th, in milliseconds.
+fn percentiles(mut times: Vec<Duration>) -> [f64; 2] {
+    times.sort_unstable();
+    [50, 99].map(|share| times[(times.len() * share).div_ceil(100) - 1].as_secs_f64() * 1e3)
+}
