@@ -19,6 +19,7 @@ mod keep;
 mod keys;
 mod lan;
 mod membership;
+mod names;
 mod operating;
 mod ordeal;
 mod python_client;
