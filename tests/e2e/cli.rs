@@ -15,8 +15,8 @@ fn every_failure_has_its_exit_code_and_names_its_cause_in_both_forms() {
     let publish = format!("publish {via} --key agent.key");
     let cases = [
         ("nonsense".to_owned(), exit::USAGE, "nonsense"),
-        (format!("resolve {via}"), exit::USAGE, "<EID>"),
-        (format!("resolve 1234 {via}"), exit::USAGE, "64 hex digits"),
+        (format!("resolve {via}"), exit::USAGE, "<EID|NAME>"),
+        (format!("resolve {agent:.63} {via}"), exit::USAGE, "64 hex digits"),
         (format!("resolve {agent} --via no-port"), exit::USAGE, "HOST:PORT"),
         (publish.clone(), exit::USAGE, "--locator"),
         (format!("{publish} --locator {HERE} --ttl 49h"), exit::USAGE, "48h"),
