@@ -67,7 +67,7 @@ impl Control {
     pub(super) fn on_head(&mut self, now: Now, registry: Key, epoch: u64, page: Option<Page>) {
         let Some(docket) = self.docket(&registry, epoch) else { return };
         docket.next_read = Some(now.uptime + READ_INTERVAL);
-        let Some(page) = page else { return };
+        let Some(page) = page.filter(|page| !straddles_a_decision(page)) else { return };
         docket.lock = page.lock().cloned();
         match (page.registered().next(), &mut docket.phase) {
             (Some(latest), Phase::Reading) => self.post_decision(now, registry, latest),
@@ -215,6 +215,13 @@ impl Control {
             self.calls.ask(now, member, request.clone(), deadline, Errand::Announce);
         }
     }
+}
+
+/// One late answer may bring the next height's lock without the decision below it. That lock hides
+/// the one behind the decision, so whoever sat on this read would be free to decide otherwise.
+fn straddles_a_decision(page: &Page) -> bool {
+    let decided = page.registered().next().map_or(0, |latest| latest.height);
+    page.lock().is_some_and(|lock| lock.height > decided.saturating_add(1))
 }
 
 fn progress(message: &Message) -> (u64, u32, u32) {
