@@ -50,7 +50,9 @@ pub struct Sitting {
     timers: Vec<(Duration, Timeout)>,
     /// An earlier process has spoken in this round, so this one says nothing new up to it.
     silent_through: Option<u32>,
-    /// The latest that is known.
+    /// The lock that the sitting began with, which may be behind an earlier decision.
+    inherited: Option<Ruling>,
+    /// The latest that is known, which is what this member proposes.
     lock: Option<Ruling>,
     /// In the order of their arrival.
     free_claims: Vec<RootClaim>,
@@ -85,6 +87,7 @@ impl Sitting {
             round_ends: now,
             timers: Vec::new(),
             silent_through: None,
+            inherited: None,
             lock: None,
             free_claims: Vec::new(),
             owes_proposal: false,
@@ -95,6 +98,7 @@ impl Sitting {
         let saved: Vec<_> = saved.iter().filter(|message| sitting.concerns(message)).collect();
         sitting.silent_through = saved.iter().map(|message| message.vote.round).max();
         lock.into_iter().for_each(|lock| sitting.learn(lock));
+        sitting.inherited = sitting.lock.clone();
         sitting.enter(now, sitting.silent_through.unwrap_or(0));
         saved.into_iter().for_each(|message| sitting.receive(now, message));
         sitting.advance(now);
@@ -127,7 +131,8 @@ impl Sitting {
         }
     }
 
-    /// Takes a checked lock.
+    /// Takes a checked lock. It does not bind this member, or liars could stop every round by
+    /// showing one member a lock that they have kept from the rest.
     pub fn learn(&mut self, lock: &Ruling) {
         let is_later = self.lock.as_ref().is_none_or(|own| own.progress() < lock.progress());
         if lock.height == self.seat.height && is_later {
@@ -201,9 +206,12 @@ impl Sitting {
             .0
     }
 
+    fn known_claims(&self) -> impl Iterator<Item = &RootClaim> {
+        self.free_claims.iter().chain(self.lock.iter().map(|lock| &lock.claim))
+    }
+
     fn ruling(&self, round: u32, step: Step) -> Option<Ruling> {
-        let known = self.free_claims.iter().chain(self.lock.iter().map(|lock| &lock.claim));
-        self.minutes.ruling(round, step, needed_of(self.seat.quorum.len()), known)
+        self.minutes.ruling(round, step, needed_of(self.seat.quorum.len()), self.known_claims())
     }
 
     fn timeout(&self) -> Duration {
@@ -293,9 +301,13 @@ impl Sitting {
             .filter(|_| !self.has_judged_proposal);
         let Some(Message { claim: Some(claim), lock, .. }) = proposal else { return };
         let value = ClaimId(claim.id());
-        let validity = match &self.lock {
-            Some(latest) => Validity::from_bool(latest.claim.id() == value.0),
-            None if self.free_claims.iter().any(|free| free.id() == value.0) => Validity::Valid,
+        let is_free = lock.is_some() || self.known_claims().any(|known| known.id() == value.0);
+        let validity = match &self.inherited {
+            Some(inherited) => Validity::from_bool(
+                inherited.claim.id() == value.0
+                    || lock.as_ref().is_some_and(|lock| lock.progress() > inherited.progress()),
+            ),
+            None if is_free => Validity::Valid,
             None => return,
         };
         // To Malachite a lock from an earlier roster is none, since it has seen no round of that.
