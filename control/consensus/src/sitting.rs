@@ -16,6 +16,8 @@ use crate::minutes::{Minutes, oldest_kept};
 
 /// Timeouts grow with the round up to this one, so that a slow network is outwaited.
 const LAST_SLOWER_ROUND: u32 = 16;
+/// Several times what a docket holds, so the oldest has long stopped waiting when it is dropped.
+const MAX_FREE_CLAIMS: usize = 256;
 
 /// Which decision this is, and who takes part.
 #[derive(Clone)]
@@ -127,6 +129,9 @@ impl Sitting {
     /// No earlier decision stands against `claim`.
     pub fn offer(&mut self, claim: RootClaim) {
         if self.free_claims.iter().all(|other| other.id() != claim.id()) {
+            if self.free_claims.len() == MAX_FREE_CLAIMS {
+                self.free_claims.remove(0);
+            }
             self.free_claims.push(claim);
         }
     }

@@ -15,6 +15,7 @@ use crate::machine::Control;
 /// The answers to two such surveys fit a worker's upkeep lane.
 const BATCH: usize = 48;
 const MAX_RUNNING: usize = 2;
+/// Claims may wait beyond this, up to twice as many.
 const MAX_WAITING: usize = 1024;
 
 enum Matter {
@@ -56,7 +57,9 @@ impl Control {
     pub(super) fn survey_claims(&mut self, registry: Key) {
         let Some(docket) = self.names.dockets.get_mut(&registry) else { return };
         if docket.sitting().is_some() {
-            for waiting in docket.claims.iter_mut().rev().filter(|waiting| !waiting.is_surveyed) {
+            let room = (2 * MAX_WAITING).saturating_sub(self.names.surveys.waiting.len());
+            let new = docket.claims.iter_mut().rev().filter(|waiting| !waiting.is_surveyed);
+            for waiting in new.take(room) {
                 waiting.is_surveyed = true;
                 self.names.surveys.waiting.push_front(Matter::Claim(
                     registry,
