@@ -3,6 +3,7 @@
 mod bootstrap;
 mod lookup;
 mod messages;
+mod names;
 mod policy;
 mod records;
 mod trust;
