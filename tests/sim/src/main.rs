@@ -82,11 +82,18 @@ struct Subject {
     /// Revocations and offences while two nodes lie, instead of reads and writes.
     #[arg(long)]
     trust: bool,
+    /// Rival claims to names while two members of their quorum lie.
+    #[arg(long, conflicts_with = "trust")]
+    names: bool,
 }
 
 impl Subject {
     fn scenario(&self) -> Scenario {
-        if self.trust { scenario::run_trial } else { scenario::run }
+        match self {
+            Self { trust: true, .. } => scenario::run_trial,
+            Self { names: true, .. } => scenario::run_race,
+            _ => scenario::run,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use iacp_proto::Eid;
 use iacp_proto::call::{Completion, Resolution, Task};
 use iacp_proto::record::{Record, Versions};
 
-use super::{Conduct, Rule, Verdict};
+use super::{Conduct, Contest, Rule, Verdict};
 use crate::world::{Finished, Host, Mishap, Partition, World};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,6 +38,7 @@ struct Split {
 pub struct History {
     pub tally: Tally,
     pub conduct: Conduct,
+    pub contest: Contest,
     is_roster: bool,
     agents: BTreeMap<Eid, Agent>,
     split: Option<Split>,
@@ -76,6 +77,7 @@ impl History {
             let rule = if matches!(mishap, Mishap::BusyLoop(_)) { Rule::Calm } else { Rule::Wary };
             return rule.require(false, || format!("{mishap:?}"));
         }
+        self.contest.absorb(world)?;
         std::mem::take(&mut world.finished).iter().try_for_each(|done| self.judge(done, world))
     }
 

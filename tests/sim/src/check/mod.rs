@@ -1,10 +1,12 @@
 //! The invariants. [`History`] judges what clients are told, and the functions what nodes hold.
 
 mod conduct;
+mod contest;
 mod history;
 mod state;
 
 pub use conduct::{Caseload, Conduct};
+pub use contest::{Contest, Turnout};
 pub use history::{History, Tally};
 pub use state::{converged, subnets_are_limited};
 
@@ -43,6 +45,14 @@ pub enum Rule {
     Dated,
     /// Once the faults end, a key's holders have one ledger, and nothing in it waits for votes.
     Agreed,
+    /// No two claims win one height, and no overlapping claims of different owners both win.
+    OneOwner,
+    /// No honest member signs two votes in one step.
+    OneVote,
+    /// No honest member sends a vote that a restart could make it forget.
+    Saved,
+    /// Once the faults end, each claim that is repeated wins, or one that overlaps it has.
+    Decides,
 }
 
 pub type Verdict = Result<(), Violation>;

@@ -42,6 +42,7 @@ pub fn converged(world: &World, history: &History, roster: Option<&Roster>) -> V
             })?;
         }
     }
+    history.contest.converged(&members, &holders)?;
     history.conduct.converged(&members, &holders, roster.is_some(), world)
 }
 

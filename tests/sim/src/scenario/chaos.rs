@@ -24,9 +24,9 @@ const FAULTS: [Fault; 11] = [
     |chaos, node| chaos.stage.world.leave(node),
     Chaos::power_cut,
     Chaos::wipe,
-    Chaos::spoil_disk,
+    |chaos, node| chaos.stage.spoil_disk(node),
     Chaos::step_clock,
-    Chaos::change_weather,
+    |chaos, _| chaos.stage.change_weather(),
     Chaos::split,
     Chaos::corrupt,
     Chaos::grow,
@@ -147,27 +147,10 @@ impl Chaos {
         }
     }
 
-    fn spoil_disk(&mut self, node: usize) {
-        let health = self.pick(&[DiskHealth::Slow, DiskHealth::Flaky, DiskHealth::Full]);
-        self.stage.world.log(format_args!("the disk of {node} is {health:?}"));
-        self.stage.world.nodes[node].disk.health = health;
-    }
-
     fn step_clock(&mut self, node: usize) {
         let skew_s = self.pick(&[-86_400, -60, -2, 2, 60, 86_400]);
         self.stage.world.log(format_args!("the clock of {node} is off by {skew_s} s"));
         self.stage.world.nodes[node].skew_ms = skew_s * 1000;
-    }
-
-    fn change_weather(&mut self, _: usize) {
-        let weather = Weather {
-            loss: self.pick(&[0.0, 0.02, 0.1, 0.3]),
-            duplication: self.pick(&[0.0, 0.2]),
-            delay: millis(1)..millis(self.pick(&[2, 40, 200])),
-            stragglers: self.pick(&[0.0, 0.05]),
-        };
-        self.stage.world.log(format_args!("{weather:?}"));
-        self.stage.world.weather = weather;
     }
 
     /// Servers that do not exist yet get a side too.

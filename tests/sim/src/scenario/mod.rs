@@ -1,9 +1,12 @@
-//! What happens to a world. A [`Stage`] has the moves, and [`run`] and [`run_trial`] play
-//! them at random.
+//! What happens to a world. A [`Stage`] has the moves, and [`run`], [`run_trial`] and
+//! [`run_race`] play them at random.
 
 mod admin;
+mod cabal;
 mod chaos;
 mod evidence;
+mod naming;
+mod race;
 mod stage;
 mod trial;
 
@@ -12,9 +15,10 @@ use std::sync::Mutex;
 use std::thread;
 
 pub use self::chaos::run;
+pub use self::race::run_race;
 pub use self::stage::Stage;
 pub use self::trial::run_trial;
-use crate::check::{Caseload, Tally, Verdict};
+use crate::check::{Caseload, Tally, Turnout, Verdict};
 use crate::world::Verbosity;
 
 pub type Scenario = fn(u64, Verbosity) -> Report;
@@ -24,6 +28,7 @@ pub struct Report {
     pub verdict: Verdict,
     pub tally: Tally,
     pub caseload: Caseload,
+    pub turnout: Turnout,
     /// Submitters that have died between vote and commit.
     pub blown_fuses: u64,
     pub trace_hash: u64,

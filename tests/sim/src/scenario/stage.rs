@@ -11,7 +11,7 @@ use rand::seq::IndexedRandom;
 use super::Report;
 use super::admin::Admin;
 use crate::check::{self, History, Rule, Verdict};
-use crate::world::{Liar, Lie, Partition, World};
+use crate::world::{DiskHealth, Liar, Lie, Partition, Weather, World};
 use crate::{millis, secs};
 
 /// An hour short of the longest, so that a node whose clock is a little behind takes it.
@@ -118,6 +118,42 @@ impl Stage {
         self.history.note_partition(&self.world);
     }
 
+    /// All members lose power at once, and start again.
+    pub fn power_cut(&mut self) {
+        for node in self.members() {
+            self.world.crash(node);
+            self.world.start(node);
+        }
+    }
+
+    pub fn spoil_disk(&mut self, node: usize) {
+        let health = self.world.pick(&[DiskHealth::Slow, DiskHealth::Flaky, DiskHealth::Full]);
+        self.world.log(format_args!("the disk of {node} is {health:?}"));
+        self.world.nodes[node].disk.health = health;
+    }
+
+    pub fn change_weather(&mut self) {
+        let world = &mut self.world;
+        world.weather = Weather {
+            loss: world.pick(&[0.0, 0.02, 0.1, 0.3]),
+            duplication: world.pick(&[0.0, 0.2]),
+            delay: millis(1)..millis(world.pick(&[2, 40, 200])),
+            stragglers: world.pick(&[0.0, 0.05]),
+        };
+        world.log(format_args!("{:?}", world.weather));
+    }
+
+    /// Whether every member has caught up under the newest roster. Never, in an open overlay.
+    pub fn is_caught_up(&self) -> bool {
+        let version = self.current_roster().map(Roster::version);
+        self.members().into_iter().all(|node| {
+            let view = self.world.nodes[node].view();
+            view.is_some_and(|it| {
+                it.duty.is_caught_up() && Some(it.membership.version()) == version
+            })
+        })
+    }
+
     /// A few running members, or any if none is running.
     pub fn entrances(&mut self) -> Vec<usize> {
         let (mut members, nodes) = (self.members(), &self.world.nodes);
@@ -215,9 +251,17 @@ impl Stage {
     }
 
     pub(super) fn report(self, seed: u64, verdict: Verdict) -> Report {
-        let Self { world, history: History { tally, conduct, .. }, .. } = self;
+        let Self { world, history: History { tally, conduct, contest, .. }, .. } = self;
         let (caseload, blown_fuses) = (conduct.caseload, world.blown_fuses);
-        Report { seed, verdict, tally, caseload, blown_fuses, trace_hash: world.trace_hash() }
+        Report {
+            seed,
+            verdict,
+            tally,
+            caseload,
+            turnout: contest.turnout(),
+            blown_fuses,
+            trace_hash: world.trace_hash(),
+        }
     }
 
     fn agent(&mut self, index: usize) -> &mut (Identity, u64) {

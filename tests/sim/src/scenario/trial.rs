@@ -48,7 +48,7 @@ const DEEDS: [Move; 7] = [
 const FAULTS: [Move; 8] = [
     |trial, node| trial.stage.world.crash(node),
     |trial, node| trial.doom(Host::Node(node)),
-    Trial::power_cut,
+    |trial, _| trial.stage.power_cut(),
     Trial::split,
     Trial::split,
     Trial::change_weather,
@@ -286,13 +286,6 @@ impl Trial {
         }
     }
 
-    fn power_cut(&mut self, _: usize) {
-        for node in self.stage.members() {
-            self.stage.world.crash(node);
-            self.stage.world.start(node);
-        }
-    }
-
     /// Seven nodes split 4-3, 3-3-1 or 5-2, with a client on each larger side.
     fn split(&mut self, _: usize) {
         let (mut members, world) = (self.stage.members(), &mut self.stage.world);
@@ -324,14 +317,8 @@ impl Trial {
 
     /// The liars use up all the tolerance, so the admin waits until every member has caught up.
     fn shrink(&mut self, node: usize) {
-        let (members, nodes) = (self.stage.members(), &self.stage.world.nodes);
-        let Some(version) = self.stage.current_roster().map(|it| it.version()) else { return };
-        let is_ready = |&member: &usize| {
-            nodes[member].is_caught_up()
-                && nodes[member].view().is_some_and(|view| view.membership.version() == version)
-        };
-        if members.len() > DEFAULT_REPLICAS.into()
-            && members.iter().all(is_ready)
+        if self.stage.members().len() > DEFAULT_REPLICAS.into()
+            && self.stage.is_caught_up()
             && !self.liars.contains(&node)
         {
             self.stage.delist(node);

@@ -39,6 +39,10 @@ impl Disk {
         self.rows.values().map(Vec::as_slice)
     }
 
+    pub(super) fn note(&self, note: &Note) -> Option<&[u8]> {
+        self.notes.get(note).map(Vec::as_slice)
+    }
+
     pub(super) fn load(&self, table: &RecordTable) -> Saved {
         let mut saved = Saved { notes: self.notes.clone(), ..Saved::default() };
         for (&row, items) in &self.rows {

@@ -52,13 +52,16 @@ impl World {
                 let (node, out) = (&mut self.nodes[index], &mut self.outbox);
                 let Some(process) = &mut node.process else { return };
                 let (tables, rng) = (&*process.tables, &mut self.rng);
-                let lie = match (&mut node.liar, &mut node.perjurer) {
-                    (Some(liar), _) => intercept(from, datagram, out, |request| {
+                let lie = match (&mut node.liar, &mut node.perjurer, &node.turncoat) {
+                    (Some(liar), ..) => intercept(from, datagram, out, |request| {
                         liar.answer(request, tables, rng).map(Deed::Reply)
                     }),
-                    (_, Some(perjurer)) => intercept(from, datagram, out, |request| {
+                    (_, Some(perjurer), _) => intercept(from, datagram, out, |request| {
                         perjurer.answer(request, now.unix_ms, tables, rng)
                     }),
+                    (.., Some(turncoat)) => {
+                        intercept(from, datagram, out, |request| turncoat.answer(request, tables))
+                    }
                     _ => None,
                 };
                 if lie.is_none() {
@@ -174,6 +177,9 @@ impl World {
                     *left -= 1;
                 }
                 self.traffic.count(datagram);
+                if let Host::Node(node) = from {
+                    self.wiretap.listen(&self.nodes[node], datagram);
+                }
                 self.trace.datagram(self.now, from, address, datagram);
                 let Some(to) = Host::at(address) else { continue };
                 for delay in self.weather.delays(&mut self.rng) {

@@ -11,6 +11,8 @@ mod node;
 mod perjurer;
 mod primitives;
 mod trace;
+mod turncoat;
+mod wiretap;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Arguments;
@@ -37,6 +39,8 @@ pub use self::node::{Node, Settings};
 pub use self::perjurer::{Perjurer, Perjury};
 use self::trace::Trace;
 pub use self::trace::Verbosity;
+pub use self::turncoat::{Keeping, Turncoat};
+pub use self::wiretap::{Overheard, Wiretap};
 
 /// The wall time at which every run begins.
 const EPOCH_MS: u64 = 1_800_000_000_000;
@@ -64,6 +68,7 @@ pub struct World {
     pub fuses: BTreeMap<Host, usize>,
     pub blown_fuses: u64,
     pub traffic: Traffic,
+    pub wiretap: Wiretap,
     /// In the order of their ends. The scenario takes them.
     pub finished: Vec<Finished>,
     /// The first one.
@@ -88,6 +93,7 @@ impl World {
             fuses: BTreeMap::new(),
             blown_fuses: 0,
             traffic: Traffic::default(),
+            wiretap: Wiretap::default(),
             finished: Vec::new(),
             mishap: None,
             now: Duration::ZERO,
@@ -142,6 +148,7 @@ impl World {
             skew_ms: 0,
             liar: None,
             perjurer: None,
+            turncoat: None,
             identity,
             process: None,
         });

@@ -10,6 +10,7 @@ use iacp_control::{
 use iacp_dataplane::{DataplaneConfig, LimitsConfig, NodeFacts, Pipeline};
 use iacp_planes::{Fabric, RecordTable, Tables, View};
 use iacp_proto::call::Caller;
+use iacp_proto::names::Page;
 use iacp_proto::record::{Policy, Versions};
 use iacp_proto::routing::RoutingConfig;
 use iacp_proto::ticket::TokenIssuer;
@@ -19,7 +20,7 @@ use iacp_proto::{Eid, Identity, Key, Network, Now};
 use rand::rngs::{SmallRng, StdRng};
 use rand::{RngExt, SeedableRng};
 
-use super::{Disk, Liar, Perjurer};
+use super::{Disk, Liar, Perjurer, Turncoat};
 
 /// What every node's config says.
 #[derive(Clone, Debug)]
@@ -42,7 +43,7 @@ impl Default for Settings {
         Self {
             routing: RoutingConfig::default(),
             repair: RepairConfig::default(),
-            quorum: QuorumConfig::default(),
+            quorum: QuorumConfig { claim_bits: 0, ..QuorumConfig::default() },
             records: Policy { work_bits: 0, ..Policy::default() },
             dataplane: DataplaneConfig { tickets: 2048, ..DataplaneConfig::default() },
             limits: LimitsConfig { table_slots: 64, ..LimitsConfig::default() },
@@ -64,6 +65,7 @@ pub struct Node {
     pub skew_ms: i64,
     pub liar: Option<Box<Liar>>,
     pub perjurer: Option<Box<Perjurer>>,
+    pub turncoat: Option<Box<Turncoat>>,
     pub identity: Identity,
     pub(super) process: Option<Box<Process>>,
 }
@@ -106,8 +108,16 @@ impl Node {
 
     /// Empty if the node is down.
     pub fn dossier(&self, eid: &Eid) -> Dossier {
-        let read =
-            |it: &Tables| it.records.read(&eid.key(), |it| Dossier::decode(it.items).ok())?;
+        self.dossier_at(&eid.key())
+    }
+
+    /// Likewise.
+    pub fn page(&self, key: &Key) -> Page {
+        self.dossier_at(key).page
+    }
+
+    fn dossier_at(&self, key: &Key) -> Dossier {
+        let read = |it: &Tables| it.records.read(key, |it| Dossier::decode(it.items).ok())?;
         self.tables().and_then(read).unwrap_or_default()
     }
 

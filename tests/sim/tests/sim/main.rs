@@ -1,5 +1,6 @@
 //! Simulated overlays.
 
+mod names;
 mod open;
 mod random;
 mod rosters;

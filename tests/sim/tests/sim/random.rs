@@ -1,6 +1,6 @@
 //! Random scenarios, and that a seed decides all of one.
 
-use iacp_sim::scenario::{Report, run, run_all, run_trial};
+use iacp_sim::scenario::{Report, run, run_all, run_race, run_trial};
 use iacp_sim::world::Verbosity;
 
 #[test]
@@ -32,12 +32,26 @@ fn two_liars_break_no_trust_invariant() {
 }
 
 #[test]
+fn rival_claims_never_both_win_and_one_does() {
+    let reports = run_all(run_race, 0..60);
+    let failures = reports.iter().filter_map(|r| Some((r.seed, r.verdict.as_ref().err()?)));
+    assert_eq!(Vec::from_iter(failures), [], "replay one with `iacp-sim seed N --names`");
+    let sum = |count: fn(&Report) -> u64| reports.iter().map(count).sum::<u64>();
+    let cases = [
+        sum(|r| r.turnout.decided),
+        sum(|r| r.turnout.reopened),
+        sum(|r| r.turnout.across_rosters),
+    ];
+    assert!(cases.iter().all(|count| *count >= 10), "too little was judged: {cases:?}");
+}
+
+#[test]
 fn a_seed_replays_exactly() {
-    let both = |seed| [run, run_trial].map(|run| run(seed, Verbosity::Quiet).trace_hash);
-    let hashes = || Vec::from_iter((0..8).flat_map(both));
+    let each = |seed| [run, run_trial, run_race].map(|run| run(seed, Verbosity::Quiet).trace_hash);
+    let hashes = || Vec::from_iter((0..8).flat_map(each));
     let mut first = hashes();
     assert_eq!(first, hashes());
     first.sort_unstable();
     first.dedup();
-    assert_eq!(first.len(), 16);
+    assert_eq!(first.len(), 24);
 }
