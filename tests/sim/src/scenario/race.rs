@@ -56,6 +56,8 @@ struct Race {
     pending: Vec<(RootClaim, usize, Duration)>,
     /// How many more faults are to strike just as a member precommits.
     ambushes: usize,
+    /// Whether the next decision is to be followed by an [`Race::upheaval`].
+    is_upheaval_due: bool,
     is_lull_due: bool,
 }
 
@@ -83,6 +85,7 @@ pub fn run_race(seed: u64, verbosity: Verbosity) -> Report {
         claims: Vec::new(),
         pending: Vec::new(),
         ambushes: 0,
+        is_upheaval_due: false,
         is_lull_due: false,
         liars,
         stage,
@@ -98,6 +101,7 @@ impl Race {
         for wave in 0..WAVES {
             self.enter_claims(wave);
             self.ambushes = self.stage.world.rng.random_range(0..3);
+            self.is_upheaval_due = self.stage.world.chance(4);
             for _ in 0..STEPS_PER_WAVE {
                 if self.stage.world.chance(pace) {
                     self.strike();
@@ -118,7 +122,8 @@ impl Race {
     }
 
     fn peace(&mut self) -> Verdict {
-        (self.ambushes, self.stage.world.weather) = (0, Weather::default());
+        (self.ambushes, self.is_upheaval_due) = (0, false);
+        self.stage.world.weather = Weather::default();
         self.mend();
         let (deadline, judge) = (self.stage.world.now() + PATIENCE, self.stage.add_client());
         while !self.pending.is_empty() {
@@ -175,7 +180,11 @@ impl Race {
                 // Looking for the decision is how a claimant hears of a new roster.
                 self.stage.world.begin(*client, Task::Read(claim.name().key()));
             }
+            let decided = self.stage.history.contest.turnout().decided;
             self.stage.run_for(TICK)?;
+            if self.stage.history.contest.turnout().decided > decided && self.is_upheaval_due {
+                self.upheaval();
+            }
             self.cabal.act(&mut self.stage, &self.claims);
             let mut new = self.stage.world.wiretap.heard[before..].iter().map(|it| it.message.vote);
             let is_ripe = new.any(|vote| vote.step == Step::Precommit && vote.value.is_some());
@@ -193,6 +202,16 @@ impl Race {
             let (fault, node) = (world.pick(&self.faults), world.pick(&quorum));
             fault(self, node);
         }
+    }
+
+    /// Just as the liars could decide, all lose power, the roster changes, and the winners give up.
+    /// Only the posted lock is then left to tell of the decision.
+    fn upheaval(&mut self) {
+        self.is_upheaval_due = false;
+        self.stage.power_cut();
+        self.grow(0);
+        let contest = &self.stage.history.contest;
+        self.pending.retain(|(claim, ..)| contest.winners().all(|winner| winner != claim));
     }
 
     fn mend(&mut self) {
