@@ -68,6 +68,13 @@ fn summary(status: &Status) -> String {
         row!["records", status.records],
         row!["barred keys", status.barred_keys],
         row![
+            "sessions",
+            status.sessions.map_or("off".to_owned(), |it| format!(
+                "{} with {} agents on {} gateways; {} callers denied, {} messages undelivered",
+                it.sessions, it.agents, it.gateways, it.denied, it.undelivered
+            ))
+        ],
+        row![
             "clock",
             match status.clock {
                 ClockState::Sound => "ok",

@@ -1,6 +1,7 @@
 //! One module for each group of commands.
 
 mod bench;
+mod call;
 mod connection;
 mod dev;
 mod init;
@@ -47,6 +48,8 @@ pub enum Command {
     Unpublish(publish::Unpublish),
     /// Ask where an agent is and whether it can be trusted
     Resolve(resolve::Resolve),
+    /// Open a session with an agent, send one message and print the answer
+    Call(call::Call),
     /// End a key for good, or sign a certificate that will
     Revoke(trust::Revoke),
     /// Take a revocation back, within the hour, with the successor's key
@@ -85,6 +88,7 @@ impl Command {
             Self::Sign(sign) => sign.run(output),
             Self::Unpublish(unpublish) => unpublish.run(output),
             Self::Resolve(resolve) => resolve.run(output),
+            Self::Call(call) => call.run(output),
             Self::Bench(bench) => bench.run(output),
             Self::BenchNode(run) => bench::serve_filled(&run, output),
         }

@@ -17,6 +17,7 @@ use iacp_proto::routing::RoutingConfig;
 use iacp_proto::trust::{Offence, Terms};
 use iacp_proto::wire::{MAX_CONTACTS, canonical, is_unicast};
 use iacp_proto::{Membership, Network, Roster};
+use iacp_relay::SessionsConfig;
 
 pub use self::seed::Seed;
 pub use self::source::{ConfigSource, Setting};
@@ -49,6 +50,7 @@ pub struct Config {
     pub repair: RepairConfig,
     pub quorum: QuorumConfig,
     pub limits: LimitsConfig,
+    pub sessions: SessionsConfig,
 }
 
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -92,6 +94,7 @@ impl Default for Config {
             repair: RepairConfig::default(),
             quorum: QuorumConfig::default(),
             limits: LimitsConfig::default(),
+            sessions: SessionsConfig::default(),
         }
     }
 }
@@ -128,8 +131,11 @@ impl Config {
 
     /// Makes paths independent of the working directory, and gives each address one spelling.
     fn settle(&mut self, base: &Path) {
-        for path in
-            [&mut self.data_dir].into_iter().chain(&mut self.key).chain(&mut self.admission.roster)
+        for path in [&mut self.data_dir]
+            .into_iter()
+            .chain(&mut self.key)
+            .chain(&mut self.admission.roster)
+            .chain(&mut self.sessions.socket)
         {
             *path = base.join(&path);
         }
@@ -140,7 +146,7 @@ impl Config {
     }
 
     fn validate(&self) -> anyhow::Result<()> {
-        let Self { dataplane, routing, records, limits, quorum, .. } = self;
+        let Self { dataplane, routing, records, limits, quorum, sessions, .. } = self;
         let rate = |key, value: u32| (key, value as usize, 1..=LimitsConfig::MAX_RATE as usize);
         let counts = [
             ("the number of listen addresses", self.listen.len(), 1..=MAX_LISTEN_ADDRESSES),
@@ -159,6 +165,9 @@ impl Config {
             ("records.stranger_limit", records.stranger_limit, 0..=u32::MAX as usize),
             ("quorum.slash_after", quorum.slash_after.into(), 1..=Terms::MAX_SLASH_AFTER.into()),
             ("quorum.claim_bits", quorum.claim_bits.into(), 0..=stamp::MAX_BITS.into()),
+            ("sessions.limit", sessions.limit, 1..=SessionsConfig::MAX_SESSIONS),
+            ("sessions.per_source", sessions.per_source, 1..=u32::MAX as usize),
+            rate("sessions.frame_rate", sessions.frame_rate),
             rate("limits.prefix_rate", limits.prefix_rate),
             rate("limits.contact_rate", limits.contact_rate),
             rate("limits.ticket_rate", limits.ticket_rate),
@@ -221,8 +230,17 @@ impl Config {
             ("quorum.round_timeout", quorum.round_timeout, moment..=Duration::from_secs(3)),
             ("limits.burst", limits.burst, moment..=LimitsConfig::MAX_PERIOD),
             ("limits.cooldown", limits.cooldown, moment..=LimitsConfig::MAX_PERIOD),
+            ("sessions.idle", sessions.idle, Duration::from_secs(1)..=day),
+            ("sessions.gateway_grace", sessions.gateway_grace, moment..=day),
+            ("sessions.recheck", sessions.recheck, moment..=day),
+            ("sessions.deny", sessions.deny, SessionsConfig::DENY_TIMES),
+            ("sessions.invalidate_after", sessions.invalidate_after, moment..=day),
         ];
-        for (key, value, range) in durations {
+        let denies = sessions
+            .deny_in
+            .values()
+            .map(|time| ("each time in sessions.deny_in", **time, SessionsConfig::DENY_TIMES));
+        for (key, value, range) in durations.into_iter().chain(denies) {
             let [least, most, shown] =
                 [*range.start(), *range.end(), value].map(humantime::format_duration);
             ensure!(range.contains(&value), "{key} must be from {least} to {most}, not {shown}");

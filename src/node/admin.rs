@@ -28,25 +28,34 @@ pub enum Request {
 }
 
 /// A socket's path has about 100 bytes. Linux can name it through its open folder instead.
-fn at_socket<R>(data_dir: &Path, act: impl FnOnce(&Path) -> io::Result<R>) -> io::Result<R> {
+fn at_socket<R>(
+    data_dir: &Path,
+    name: &str,
+    act: impl FnOnce(&Path) -> io::Result<R>,
+) -> io::Result<R> {
     let folder = File::open(data_dir)?;
     let base = if cfg!(target_os = "linux") {
         PathBuf::from(format!("/proc/self/fd/{}", folder.as_raw_fd()))
     } else {
         data_dir.to_owned()
     };
-    act(&base.join(NAME))
+    act(&base.join(name))
 }
 
 /// The caller holds the directory's lock, so a socket that is there is a dead node's.
 pub(super) fn bind(data_dir: &Path) -> anyhow::Result<UnixListener> {
+    bind_in(data_dir, NAME)
+        .with_context(|| format!("cannot create {}", data_dir.join(NAME).display()))
+}
+
+/// A socket for its owner alone, in place of any file of that name.
+pub(super) fn bind_in(folder: &Path, name: &str) -> io::Result<UnixListener> {
     let bind = |path: &Path| {
         _ = fs::remove_file(path);
         let listener = UnixListener::bind(path)?;
         fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)
     };
-    at_socket(data_dir, bind)
-        .with_context(|| format!("cannot create {}", data_dir.join(NAME).display()))
+    at_socket(folder, name, bind)
 }
 
 pub(super) fn serve(listener: &UnixListener, observatory: &Observatory) {
@@ -73,13 +82,16 @@ fn answer(mut stream: &UnixStream, observatory: &Observatory) -> io::Result<()> 
 }
 
 pub fn ask<R: DeserializeOwned>(data_dir: &Path, request: &Request) -> anyhow::Result<R> {
-    let mut stream = at_socket(data_dir, |path| UnixStream::connect(path)).map_err(|error| {
-        let cause = match error.kind() {
-            io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => "no node is running with",
-            _ => "cannot reach the node with",
-        };
-        anyhow::anyhow!("{cause} the data directory {}: {error}", data_dir.display())
-    })?;
+    let mut stream =
+        at_socket(data_dir, NAME, |path| UnixStream::connect(path)).map_err(|error| {
+            let cause = match error.kind() {
+                io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
+                    "no node is running with"
+                }
+                _ => "cannot reach the node with",
+            };
+            anyhow::anyhow!("{cause} the data directory {}: {error}", data_dir.display())
+        })?;
     stream.set_read_timeout(Some(CLIENT_PATIENCE))?;
     stream.write_all(format!("{}\n", serde_json::to_string(request)?).as_bytes())?;
     serde_json::from_reader(BufReader::new(stream)).context("the node did not answer")

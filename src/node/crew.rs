@@ -79,8 +79,19 @@ impl Crew {
         cpus: &CpuList,
         run: impl FnOnce() + Send + 'static,
     ) -> anyhow::Result<()> {
+        self.detach_as("housekeeping", name, cpus, run)
+    }
+
+    /// The same in any role.
+    pub fn detach_as(
+        &mut self,
+        role: &'static str,
+        name: &str,
+        cpus: &CpuList,
+        run: impl FnOnce() + Send + 'static,
+    ) -> anyhow::Result<()> {
         self.spawn(
-            "housekeeping",
+            role,
             name,
             cpus,
             || Ok(()),

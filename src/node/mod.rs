@@ -4,6 +4,7 @@ pub mod admin;
 mod crew;
 mod data_dir;
 mod seeds;
+mod sessions;
 mod status;
 
 use std::net::SocketAddr;
@@ -14,6 +15,7 @@ use anyhow::{Context, bail};
 use iacp_control::threads::{self, Backstage};
 use iacp_control::{Admission, Charter, Control, ControlSetup, Store, Verifier};
 use iacp_dataplane::{BackendChoice, Listener, NodeFacts, Pipeline, Worker};
+use iacp_planes::sessions::{Exchange, Port};
 use iacp_planes::{Fabric, RecordTable, Tables};
 use iacp_proto::call::Caller;
 use iacp_proto::ticket::TokenIssuer;
@@ -134,12 +136,14 @@ impl Node {
         backend.attach(&listeners[0]).context("dataplane.backend")?;
         let backstage = start_control(&mut crew, &config, &cores, setup, store)?;
         start_verifiers(&mut crew, &config, &cores, &identity, &facts)?;
-        start_workers(&mut crew, &config, &cores, &backend, listeners, &facts)?;
+        let sessions = sessions::start(&mut crew, &config.sessions, &cores, &identity, &facts)?;
+        start_workers(&mut crew, &config, &cores, &backend, listeners, sessions.ports, &facts)?;
         let observatory = Arc::new(Observatory {
             facts,
             backend,
             sockets,
             threads: crew.roll(),
+            sessions: sessions.tally,
             started: Now::read(),
         });
         let (socket, shared) = (admin::bind(data_dir.path())?, observatory.clone());
@@ -260,14 +264,20 @@ fn start_workers(
     cores: &CoreMap,
     backend: &BackendChoice,
     listeners: Vec<Vec<Listener>>,
+    ports: Vec<(Arc<Exchange>, Port)>,
     facts: &NodeFacts,
 ) -> anyhow::Result<()> {
+    let mut ports = ports.into_iter();
     for (index, (cpu, listeners)) in cores.workers.iter().zip(listeners).enumerate() {
         let (backend, facts, dataplane) =
             (backend.clone(), facts.clone(), config.dataplane.clone());
         let spin = if cores.is_shared(cpu) { Duration::ZERO } else { dataplane.spin };
+        let port = ports.next();
         let prepare = move || {
-            let pipeline = Pipeline::new(index as u8, facts, &dataplane, rand::make_rng());
+            let mut pipeline = Pipeline::new(index as u8, facts, &dataplane, rand::make_rng());
+            if let Some((exchange, port)) = port {
+                pipeline.serve_sessions(exchange, port, rand::random());
+            }
             Ok(Worker::new(&backend, listeners, pipeline, spin)?)
         };
         crew.spawn(

@@ -8,9 +8,11 @@ use iacp_dataplane::{BackendChoice, BackendKind, Listener, ListenerReport, NodeF
 use iacp_planes::{ClockState, Conflict, Counters, LaneReport};
 use iacp_proto::wire::Contact;
 use iacp_proto::{Eid, Membership, Now};
+use iacp_relay::Tally;
 use serde::{Deserialize, Serialize};
 
 use super::crew::Roll;
+use super::sessions::ReadTally;
 use crate::cores::{CpuList, affinity_of};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -40,6 +42,8 @@ pub struct Status {
     pub key_bits: Option<u8>,
     /// Its own roster no longer lists it.
     pub removed: bool,
+    /// `None` while sessions are off.
+    pub sessions: Option<Tally>,
     pub threads: Vec<ThreadStatus>,
     /// Outcomes, summed over the workers.
     pub packets: BTreeMap<String, u64>,
@@ -106,6 +110,7 @@ pub(super) struct Observatory {
     pub backend: BackendChoice,
     pub sockets: Vec<Listener>,
     pub threads: Roll,
+    pub sessions: Option<ReadTally>,
     pub started: Now,
 }
 
@@ -156,6 +161,7 @@ impl Observatory {
                 Membership::Roster(_) => None,
             },
             removed: !view.membership.admits(eid),
+            sessions: self.sessions.as_ref().map(|read| read()),
             threads: threads.collect(),
             packets: sum(counters().flat_map(Counters::outcomes)),
             incidents: sum(counters().flat_map(Counters::incidents)),

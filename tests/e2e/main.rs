@@ -26,6 +26,7 @@ mod python_client;
 mod records;
 mod repair;
 mod rosters;
+mod sessions;
 mod stalls;
 mod startup;
 mod storage;

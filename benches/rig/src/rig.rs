@@ -54,6 +54,10 @@ impl Rig {
         Self { node, now: START, landing: 0, pipelines, outbox: Outbox::with_capacity(256) }
     }
 
+    pub fn pipelines(&mut self) -> &mut [Pipeline] {
+        &mut self.pipelines
+    }
+
     /// Lets time go by with control alive.
     pub fn pass(&mut self, time: Duration) {
         self.now = self.now.after(time);

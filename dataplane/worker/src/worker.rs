@@ -46,7 +46,7 @@ impl Worker {
             } else if now.uptime < last_busy + self.spin {
                 self.backend.wait(Duration::ZERO)?;
             } else {
-                let has_work = || lanes.has_input() || fabric.is_stopping();
+                let has_work = || self.pipeline.has_input() || fabric.is_stopping();
                 lanes
                     .bell
                     .sleep_unless(has_work, || self.backend.wait(LONGEST_SLEEP))

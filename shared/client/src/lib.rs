@@ -28,6 +28,7 @@
 //! A [`Keeper`] keeps agents published, and [`Client::resolve_cached`] saves repeated round trips.
 //! [`Client::revoke`] ends a key, [`Client::accuse`] reports an offence, and a [`Watch`] sees both happen.
 //! [`Client::register`], [`Client::grant`] and [`Client::resolve_name`] are for names.
+//! [`Client::open_session`] talks to an agent.
 #![forbid(unsafe_code)]
 
 mod barred;
@@ -44,6 +45,7 @@ mod names;
 mod parallel;
 mod publishing;
 mod push;
+mod session;
 mod state_file;
 mod trust;
 mod watch;
@@ -65,12 +67,14 @@ pub use iacp_proto::trust::{
     Standing, Status,
 };
 pub use iacp_proto::{Eid, Identity, Key, Membership, Network, Roster};
+pub use iacp_session::{Message, Reason as RejectReason};
 pub use journal::Journal;
 pub use keeper::{Keeper, Upkeep};
 pub use manifest::{Manifest, ManifestLine};
 pub use names::{Granted, NameResolution, Registered};
 pub use publishing::{Agent, DEFAULT_TTL, Publication, expiry_after};
 pub use push::{MemberState, PushError, PushOptions, Rollout, push_roster};
+pub use session::{Callee, Session, SessionError};
 pub use trust::Trail;
 pub use watch::{Watch, Watched};
 pub use work::Progress;

@@ -29,6 +29,19 @@ pub enum Outcome {
     GetFilter,
     Notice,
     GetReputation,
+    SessionInit,
+    /// A whole message, on its way to a gateway.
+    SessionData,
+    /// An ACK or a teardown.
+    SessionControl,
+    UnknownSession,
+    /// A gateway has shut its caller out for a time.
+    Denied,
+    SessionLimited,
+    /// Its agent is in the middle of a move.
+    Frozen,
+    /// Its agent has moved, and it is sent after it.
+    Redirected,
     /// The answer to one of control's own requests.
     Reply,
     /// One datagram of a message that is not yet whole.

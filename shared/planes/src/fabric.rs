@@ -7,7 +7,7 @@ use iacp_proto::{Eid, Key};
 
 use crate::{
     AmendJob, Counters, Datagram, Doorbell, EvidenceJob, Fetched, HandshakeJob, Lane, NameJob,
-    NameWork, PeerRequest, Rejected, Requester, StoreJob, ToWorker, Upkeep, Verified,
+    NameWork, PeerRequest, Rejected, Requester, StoreJob, ToWorker, Upkeep, Verdict, Verified,
 };
 
 /// Each worker has lanes of its own, so no two workers write to one cache line.
@@ -60,6 +60,11 @@ pub struct Fabric {
     pub copies: Lane<Fetched>,
     /// Verify to control: a copy, or the pull whose copy was refused. Full: as above.
     pub verified_copies: Lane<Result<Verified, Rejected>>,
+    /// Relay to control: whose standing is wanted. Full: asked again later.
+    pub screenings: Lane<Eid>,
+    /// Control to relay. Full: as above.
+    pub verdicts: Lane<(Eid, Verdict)>,
+    pub relay_bell: Doorbell,
     pub verify_bells: Vec<Doorbell>,
     pub control_bell: Doorbell,
     is_stopping: AtomicBool,
@@ -112,6 +117,9 @@ impl Fabric {
             holders: Lane::new(bulky.min(1024)),
             copies: Lane::new(most.min(8192)),
             verified_copies: Lane::new(most.min(8192)),
+            screenings: Lane::new(bulky.min(256)),
+            verdicts: Lane::new(bulky.min(256)),
+            relay_bell: Doorbell::default(),
             verify_bells: (0..verifiers).map(|_| Doorbell::default()).collect(),
             control_bell: Doorbell::default(),
             is_stopping: AtomicBool::new(false),
@@ -138,7 +146,8 @@ impl Fabric {
     pub fn stop(&self) {
         self.is_stopping.store(true, Ordering::Relaxed);
         let workers = self.workers.iter().map(|worker| &worker.bell);
-        for bell in workers.chain(&self.verify_bells).chain([&self.control_bell]) {
+        for bell in workers.chain(&self.verify_bells).chain([&self.control_bell, &self.relay_bell])
+        {
             bell.ring();
         }
     }

@@ -10,6 +10,7 @@ mod filter;
 mod lane;
 mod messages;
 mod records;
+pub mod sessions;
 mod tables;
 mod view;
 
@@ -23,7 +24,7 @@ pub use lane::Lane;
 pub use messages::{
     AmendJob, Datagram, EndorseRequest, EvidenceJob, EvidenceStep, Fetched, HandshakeJob, NameJob,
     NameStep, NameWork, Offer, Origin, PeerRequest, Rejected, Requester, StoreJob, ToWorker,
-    Upkeep, Verified, VoteRequest,
+    Upkeep, Verdict, Verified, VoteRequest,
 };
 pub use records::{Held, RecordTable};
 pub use tables::{ClockState, Tables};

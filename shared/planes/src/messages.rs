@@ -174,6 +174,18 @@ pub struct Verified {
     pub owes_work: bool,
 }
 
+/// Whether a key may be party to a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Good,
+    /// Revoked or slashed, with the successor that its revocation still forwards to.
+    Barred(Option<Eid>),
+    /// Its reputation here is below 0.3.
+    Disgraced,
+    /// Too few of its replicas answered.
+    Unknown,
+}
+
 /// A fetched copy that verify has turned down.
 #[derive(Clone, Copy, Debug)]
 pub struct Rejected {

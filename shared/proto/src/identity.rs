@@ -29,7 +29,7 @@ impl Eid {
     }
 
     /// The same key for X25519, unless it is no point or one whose secret everybody knows.
-    pub(crate) fn exchange_key(&self) -> Option<[u8; 32]> {
+    pub fn exchange_key(&self) -> Option<[u8; 32]> {
         let key = VerifyingKey::from_bytes(&self.0).ok().filter(|key| !key.is_weak())?;
         Some(key.to_montgomery().to_bytes())
     }
@@ -92,20 +92,26 @@ impl Identity {
     }
 
     /// `message` comes from [`Network::bind`](crate::Network::bind).
-    pub(crate) fn sign(&self, message: &[u8]) -> Signature {
+    pub fn sign(&self, message: &[u8]) -> Signature {
         self.0.sign(message).to_bytes()
     }
 
     /// A secret that only this key and `other` can derive.
     pub fn secret_with(&self, other: &Eid, network: &crate::Network) -> Option<[u8; 32]> {
+        Some(blake3::hash(&network.bind("pair", &self.exchange(other, network)?)).into())
+    }
+
+    /// The bare X25519 result, from which a key must still be derived.
+    pub fn exchange(&self, other: &Eid, network: &crate::Network) -> Option<[u8; 32]> {
         let mut curve = network.primitives()().resolve_dh(&snow::params::DHChoice::Curve25519)?;
         let mut shared = [0; 32];
         curve.set(&self.exchange_secret());
         curve.dh(&other.exchange_key()?, &mut shared).ok()?;
-        Some(blake3::hash(&network.bind("pair", &shared)).into())
+        Some(shared)
     }
 
-    pub(crate) fn exchange_secret(&self) -> [u8; 32] {
+    /// The private key for X25519.
+    pub fn exchange_secret(&self) -> [u8; 32] {
         self.0.to_scalar_bytes()
     }
 }

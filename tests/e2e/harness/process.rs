@@ -21,7 +21,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub(super) fn spawn(mut command: Command) -> Self {
+    pub fn spawn(mut command: Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         command.stdin(Stdio::null());
         command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());

@@ -162,7 +162,10 @@ impl Control {
                     }
                 }
                 Completion::Filed(result) => self.on_filed(now, id, result),
-                Completion::Resolved(Ok(resolution)) => self.on_resolution(now, resolution),
+                Completion::Resolved(result) => {
+                    self.on_screened(now, id, result.as_ref().ok());
+                    result.into_iter().for_each(|resolution| self.on_resolution(now, resolution));
+                }
                 _ => {}
             }
         }

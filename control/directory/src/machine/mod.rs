@@ -245,6 +245,7 @@ impl Control {
             && self.fabric.verified_copies.is_empty());
         (has_writes && self.records.room() > 0)
             || self.has_news
+            || !self.fabric.screenings.is_empty()
             || self.has_filter_work()
             || !self.fabric.verified_names.is_empty()
             || !self.digests.is_ready()

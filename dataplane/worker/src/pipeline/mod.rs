@@ -6,12 +6,14 @@
 mod guard;
 mod requests;
 mod service;
+mod sessions;
 mod tickets;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use iacp_planes::sessions::{Exchange, Port};
 use iacp_planes::{
     Datagram, Fabric, Incident, Outcome, Requester, Tables, ToWorker, Upkeep, WorkerLanes,
 };
@@ -22,11 +24,13 @@ use iacp_proto::wire::{
     Reassembler, Reply, TicketId, Token,
 };
 use iacp_proto::{Eid, Network, Now};
+use iacp_session::FrameType;
 use rand::rngs::StdRng;
 
 use self::guard::Guard;
 pub use self::guard::LimitsConfig;
 use self::service::{Service, Wanted};
+use self::sessions::Sessions;
 use self::tickets::{TicketTable, owner_of};
 use crate::DataplaneConfig;
 
@@ -72,6 +76,7 @@ pub struct Pipeline {
     body: Vec<u8>,
     next_sweep: Duration,
     has_handed_over: bool,
+    sessions: Option<Box<Sessions>>,
 }
 
 impl Pipeline {
@@ -88,7 +93,19 @@ impl Pipeline {
             body: Vec::with_capacity(MAX_MESSAGE_BYTES),
             next_sweep: Duration::ZERO,
             has_handed_over: false,
+            sessions: None,
         }
+    }
+
+    /// Turns the session fast path on. `seed` keys its table.
+    pub fn serve_sessions(&mut self, exchange: Arc<Exchange>, port: Port, seed: u64) {
+        let node = self.service.node.clone();
+        self.sessions = Some(Box::new(Sessions::new(self.index(), node, exchange, port, seed)));
+    }
+
+    /// Whether another thread has left it something to do.
+    pub fn has_input(&self) -> bool {
+        self.lanes().has_input() || self.sessions.as_ref().is_some_and(|it| it.has_work())
     }
 
     pub fn index(&self) -> usize {
@@ -140,7 +157,12 @@ impl Pipeline {
                 outbox.push(path, &datagram);
             } else if let Some(message) = self.lanes().replies.pop() {
                 self.deliver(now, message, outbox);
-            } else if let Some(mut datagram) = self.lanes().handed_over.pop() {
+            } else if let Some(mut datagram) = self
+                .lanes()
+                .handed_over
+                .pop()
+                .or_else(|| self.sessions.as_ref()?.next_handed_over())
+            {
                 self.receive(now, datagram.path, &mut datagram.bytes, outbox);
                 // Either that added nothing to the outbox, or there is no read to finish.
                 self.finish_reads(now, outbox);
@@ -149,12 +171,13 @@ impl Pipeline {
             }
             served += 1;
         }
-        served
+        served + self.sessions.as_mut().map_or(0, |sessions| sessions.serve(now, outbox))
     }
 
     /// Wakes the threads that have been given work.
     pub fn end_batch(&mut self, now: Now) {
         self.service.ring_bells();
+        self.sessions.iter_mut().for_each(|sessions| sessions.end_batch());
         if std::mem::take(&mut self.has_handed_over) {
             self.fabric().ring_workers();
         }
@@ -173,6 +196,13 @@ impl Pipeline {
     ) -> Outcome {
         let header = match Header::parse(datagram) {
             Ok(header) if path.peer.port() != 0 => header,
+            // No session frame passes for a request, so requests never pay for this test.
+            Err(_)
+                if let Some(sessions) = &mut self.sessions
+                    && FrameType::of(datagram).is_some() =>
+            {
+                return sessions.receive(now, path, datagram, &mut self.guard, outbox);
+            }
             Ok(_) | Err(HeaderError::Malformed) => return Outcome::Malformed,
             Err(HeaderError::UnknownVersion) => return Outcome::UnknownVersion,
             Err(HeaderError::UnknownType) => return Outcome::UnknownType,

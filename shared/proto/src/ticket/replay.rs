@@ -14,6 +14,17 @@ impl ReplayWindow {
     /// How far behind the highest a counter may be. The ring's last word is always being reused.
     pub const REACH: u64 = (WORDS as u64 - 1) * WORD_BITS;
 
+    /// Takes every counter up to `highest` as seen.
+    pub fn closed_at(highest: u64) -> Self {
+        let mut seen = [u64::MAX; WORDS];
+        seen[word(highest)] = bit(highest) | (bit(highest) - 1);
+        Self { highest, seen }
+    }
+
+    pub fn highest(&self) -> u64 {
+        self.highest
+    }
+
     /// Ask before decrypting.
     pub fn is_fresh(&self, counter: u64) -> bool {
         counter > self.highest

@@ -151,13 +151,21 @@ impl Header {
 
 impl Sealing {
     fn read(reader: &mut Reader<'_>, part: u8) -> Result<Self, Malformed> {
-        let part = Part { index: part >> 4, last: part & 0x0f };
         let (ticket, counter) = (TicketId(reader.u64()?), reader.u64()?);
         let body_bytes = reader.rest().len().checked_sub(TAG_BYTES).ok_or(Malformed)?;
+        Ok(Self { ticket, counter, part: Part::read(part, counter, body_bytes)? })
+    }
+}
+
+impl Part {
+    /// From its byte in a header, which must agree with the datagram's counter and length.
+    #[inline]
+    pub fn read(byte: u8, counter: u64, body_bytes: usize) -> Result<Self, Malformed> {
+        let part = Self { index: byte >> 4, last: byte & 0x0f };
         let consistent = part.index <= part.last
             && usize::from(part.last) < MAX_PARTS
             && u64::from(part.index) <= counter
             && (part.index == part.last || body_bytes == PART_BYTES);
-        if consistent { Ok(Self { ticket, counter, part }) } else { Err(Malformed) }
+        if consistent { Ok(part) } else { Err(Malformed) }
     }
 }

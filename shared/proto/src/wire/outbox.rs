@@ -123,6 +123,14 @@ impl Outbox {
         self.commit(path, start);
     }
 
+    /// Adds the datagram that `write` appends, which may go on to change it in place.
+    #[inline]
+    pub fn push_with(&mut self, path: Path, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        self.commit(path, start);
+    }
+
     /// Adds an open message whose body `write` appends, unless it comes to more than `most_bytes`.
     #[inline]
     pub fn push_open(

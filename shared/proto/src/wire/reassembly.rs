@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Header, MAX_MESSAGE_BYTES, MessageType, PART_BYTES, Sealing, TicketId};
+use super::{Header, MAX_MESSAGE_BYTES, PART_BYTES, Sealing, TicketId};
 
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// So that one sender's unfinished messages push out its own, and not everybody's.
@@ -14,7 +14,7 @@ struct MessageId {
     ticket: TicketId,
     first_counter: u64,
     request_id: u64,
-    message_type: MessageType,
+    message_type: u8,
     last: u8,
 }
 
@@ -39,18 +39,24 @@ pub enum Reassembled<'a> {
 pub struct Reassembler {
     slots: Vec<Slot>,
     most_slots: usize,
+    most_bytes: usize,
 }
 
 impl Reassembler {
     /// Takes its memory when it first needs it.
     pub fn new(most_slots: usize) -> Self {
-        Self { slots: Vec::new(), most_slots }
+        Self { slots: Vec::new(), most_slots, most_bytes: MAX_MESSAGE_BYTES }
     }
 
     /// Takes its memory now, and never allocates again.
     pub fn preallocated(most_slots: usize) -> Self {
-        let slot = |_| Slot { buffer: Vec::with_capacity(MAX_MESSAGE_BYTES), ..Slot::default() };
-        Self { slots: (0..most_slots).map(slot).collect(), most_slots }
+        Self::for_messages_of(MAX_MESSAGE_BYTES, most_slots)
+    }
+
+    /// The same, with another limit on a message.
+    pub fn for_messages_of(most_bytes: usize, most_slots: usize) -> Self {
+        let slot = |_| Slot { buffer: Vec::with_capacity(most_bytes), ..Slot::default() };
+        Self { slots: (0..most_slots).map(slot).collect(), most_slots, most_bytes }
     }
 
     /// Takes the body of an authentic datagram with a header that [`Header::parse`] gave.
@@ -62,21 +68,25 @@ impl Reassembler {
         body: &'a [u8],
     ) -> Reassembled<'a> {
         match header.sealing {
-            Some(sealing) if sealing.part.last > 0 => self.add_part(now, header, sealing, body),
+            Some(sealing) if sealing.part.last > 0 => {
+                self.add_part(now, (header.message_type as u8, header.request_id), sealing, body)
+            }
             _ => Reassembled::Whole(body),
         }
     }
 
-    fn add_part(
+    /// One of several parts. Only those that agree in type and id are joined.
+    pub fn add_part(
         &mut self,
         now: Duration,
-        header: &Header,
+        (message_type, request_id): (u8, u64),
         Sealing { ticket, counter, part }: Sealing,
         body: &[u8],
     ) -> Reassembled<'_> {
         let start = usize::from(part.index) * PART_BYTES;
         let end = start + body.len();
-        if end > MAX_MESSAGE_BYTES {
+        let most_bytes = self.most_bytes;
+        if end > most_bytes {
             return Reassembled::TooLong;
         }
         let slot = self.slot_for(
@@ -84,12 +94,12 @@ impl Reassembler {
             MessageId {
                 ticket,
                 first_counter: counter - u64::from(part.index),
-                request_id: header.request_id,
-                message_type: header.message_type,
+                request_id,
+                message_type,
                 last: part.last,
             },
         );
-        slot.buffer.resize(MAX_MESSAGE_BYTES, 0);
+        slot.buffer.resize(most_bytes, 0);
         slot.buffer[start..end].copy_from_slice(body);
         slot.received |= 1 << part.index;
         slot.message_bytes = slot.message_bytes.max(end);
@@ -124,7 +134,7 @@ impl Reassembler {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Part, Token};
+    use super::super::{MessageType, Part, Token};
     use super::*;
 
     fn header(ticket: u64, first_counter: u64, index: u8, last: u8) -> Header {

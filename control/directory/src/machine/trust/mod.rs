@@ -8,6 +8,7 @@ mod filters;
 mod inquiries;
 mod partition;
 mod reputation;
+mod screening;
 
 use std::time::Duration;
 
@@ -25,6 +26,7 @@ use self::filters::Filters;
 use self::inquiries::Inquiries;
 use self::partition::Partition;
 pub(super) use self::reputation::Reputations;
+use self::screening::Screenings;
 use super::records::decode;
 use super::{Control, ControlSetup};
 use crate::{Note, QuorumConfig};
@@ -40,6 +42,7 @@ pub(super) struct Trust {
     filters: Filters,
     inquiries: Inquiries,
     partition: Partition,
+    screenings: Screenings,
     pub clock: Clock,
     pub reputations: Reputations,
 }
@@ -55,6 +58,7 @@ impl Trust {
             filters: Filters::new(now, config.filter_interval),
             inquiries: Inquiries::default(),
             partition: Partition::new(saved, tables),
+            screenings: Screenings::default(),
             clock: Clock::new(*config, policy.clock_skew, repair.heartbeat_interval),
             reputations: Reputations::new(now, *config, saved, tables.clone()),
         }
@@ -85,6 +89,7 @@ impl Control {
         self.watch_for_partition(now);
         self.trust.reputations.advance(now);
         self.trust.bars.note_holders(&self.fabric.holders);
+        self.screen(now);
         self.advance_cases(now);
         self.advance_filters(now);
         self.trust.inquiries.advance(now, &mut self.operations);

@@ -25,7 +25,7 @@ const PENALTY_WEIGHT: f64 = 0.20;
 const SATURATION: f64 = 5.0;
 const WORK_RISES_BELOW: f64 = 0.7;
 const BITS_PER_UNIT: f64 = 40.0;
-const DISGRACED_BELOW: f64 = 0.3;
+pub(super) const DISGRACED_BELOW: f64 = 0.3;
 const MAX_PEERS: usize = 4096;
 const MAX_HOSTS: usize = 65_536;
 /// This many give the whole penalty even when all are old.

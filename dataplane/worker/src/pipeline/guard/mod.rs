@@ -17,7 +17,7 @@ use iacp_proto::wire::{MessageType, Part, Reason, Refusal};
 use iacp_proto::{Eid, Now};
 use rand::rngs::StdRng;
 
-use self::bucket::{Bucket, Nanos, Rate, nanos};
+pub use self::bucket::{Bucket, Nanos, Rate, nanos};
 pub use self::config::LimitsConfig;
 use self::sources::Sources;
 use self::writes::Writes;

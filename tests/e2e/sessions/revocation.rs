@@ -1,0 +1,66 @@
+//! Revoked callers and agents.
+
+use iacp_client::{Callee, Cause, RejectReason, Standing};
+
+use super::*;
+
+fn revoke(overlay: &Overlay, name: &str, successor: Option<&str>) {
+    overlay
+        .client(0)
+        .revoke(&identity(name), Cause::KeyCompromise, successor.map(identity).as_ref())
+        .unwrap();
+}
+
+fn end_of(session: &mut Session) -> SessionError {
+    wait_for("the session to end", || session.receive(MOMENT).err())
+}
+
+#[test]
+fn a_revoked_caller_loses_its_session_whether_or_not_the_node_holds_its_key() {
+    let mut overlay = planned(Backend::Auto, 4);
+    overlay.draft.replicas = 1;
+    overlay.set("sessions.recheck", "200ms");
+    overlay.start_all();
+    let (agent, _echo) = (publish_at(&overlay, 0, "agent"), Echo::at(&overlay, 0, "agent"));
+    let (roster, node) = (overlay.roster(), overlay.nodes[0].eid);
+    for is_held in [true, false] {
+        let fits = |name: &String| {
+            roster.placement().is_replica(&node, &identity(name).eid().key()) == is_held
+        };
+        let caller = (0..).map(|number| format!("caller-{number}")).find(fits).unwrap();
+        let mut session = open(&overlay, &caller, agent).unwrap();
+        ask(&mut session, b"", b"hello");
+        revoke(&overlay, &caller, Some("heir"));
+        let end = end_of(&mut session);
+        let SessionError::Rejected { reason: RejectReason::CallerBarred, successor } = end else {
+            panic!("{end:?}")
+        };
+        assert_eq!(successor, Some(identity("heir").eid()));
+    }
+}
+
+#[test]
+fn a_revoked_agents_sessions_end_and_go_on_to_its_successor_only_on_request() {
+    let mut overlay = planned(Backend::Auto, 1);
+    overlay.set("sessions.forward", true);
+    overlay.start_all();
+    let [old, new] = ["old", "new"].map(|name| publish_at(&overlay, 0, name));
+    let _echoes = ["old", "new"].map(|name| Echo::at(&overlay, 0, name));
+    let mut plain = open(&overlay, "caller", old).unwrap();
+    let mut following = open(&overlay, "caller", Callee::or_successor(old)).unwrap();
+    assert!(!ask(&mut following, b"", b"before").is_forwarded);
+    revoke(&overlay, "old", Some("new"));
+
+    let end = end_of(&mut plain);
+    assert!(
+        matches!(end, SessionError::Untrusted { standing: Standing::Revoked, successor, .. } if successor == Some(new)),
+        "{end:?}"
+    );
+    assert!(ask(&mut following, b"", b"after").is_forwarded);
+    let call = format!("call {old} hello --key new.key --wait 30s");
+    assert_fields(
+        &overlay.cli(0, &call).fails(exit::UNTRUSTED, &["revoked"]),
+        json!({ "successor": new }),
+    );
+    assert_fields(&overlay.cli(0, &format!("{call} --follow")).ok(), json!({ "forwarded": true }));
+}
