@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use iacp_client::{Callee, Eid, RejectReason, SessionError};
+use iacp_client::{Callee, RejectReason, SessionError};
 use iacp_session::{Data, MAX_DATA_BYTES};
 use serde_json::json;
 
@@ -15,8 +15,8 @@ use crate::output::{Exit, Failure, Output};
 
 #[derive(clap::Args)]
 pub struct Call {
-    #[arg(value_name = "EID")]
-    agent: Eid,
+    #[arg(value_name = "EID|NAME")]
+    agent: Callee,
     /// The payload
     message: String,
     /// The caller's key
@@ -44,7 +44,7 @@ impl Call {
             .map_or(Ok(Vec::new()), read_envelope)
             .map_err(Failure::usage)?;
         Data::new(&envelope, self.message.as_bytes()).map_err(Failure::usage)?;
-        let callee = if self.follow { Callee::or_successor(self.agent) } else { self.agent.into() };
+        let callee = if self.follow { Callee::or_successor(self.agent) } else { self.agent };
         let mut session = self.connection.connect(None)?.open_session(&caller, callee)?;
         session.send(&envelope, self.message.as_bytes())?;
         let Some(answer) = session.receive(self.wait)? else {
@@ -79,7 +79,8 @@ impl From<SessionError> for Failure {
     fn from(error: SessionError) -> Self {
         let (exit, successor) = match error {
             SessionError::Directory(error) => return error.into(),
-            SessionError::Absent(_) => (Exit::Absent, None),
+            SessionError::Absent(_) | SessionError::Unbound(_) => (Exit::Absent, None),
+            SessionError::BrokenName(_) => (Exit::Untrusted, None),
             SessionError::Untrusted { successor, .. }
             | SessionError::Rejected { reason: RejectReason::AgentBarred, successor } => {
                 (Exit::Untrusted, successor)

@@ -12,6 +12,7 @@ use anyhow::{Context, bail, ensure};
 use iacp_control::{Admission, QuorumConfig, RepairConfig};
 use iacp_dataplane::{DataplaneConfig, LimitsConfig};
 use iacp_planes::Tables;
+use iacp_proto::names::Name;
 use iacp_proto::record::{Policy, stamp};
 use iacp_proto::routing::RoutingConfig;
 use iacp_proto::trust::{Offence, Terms};
@@ -232,7 +233,7 @@ impl Config {
             ("limits.cooldown", limits.cooldown, moment..=LimitsConfig::MAX_PERIOD),
             ("sessions.idle", sessions.idle, Duration::from_secs(1)..=day),
             ("sessions.gateway_grace", sessions.gateway_grace, moment..=day),
-            ("sessions.recheck", sessions.recheck, moment..=day),
+            ("sessions.recheck", sessions.recheck, Duration::from_secs(1)..=day),
             ("sessions.deny", sessions.deny, SessionsConfig::DENY_TIMES),
             ("sessions.invalidate_after", sessions.invalidate_after, moment..=day),
         ];
@@ -244,6 +245,9 @@ impl Config {
             let [least, most, shown] =
                 [*range.start(), *range.end(), value].map(humantime::format_duration);
             ensure!(range.contains(&value), "{key} must be from {least} to {most}, not {shown}");
+        }
+        for namespace in sessions.deny_in.keys() {
+            namespace.parse::<Name>().context("sessions.deny_in")?;
         }
         if let Some(twice) = self
             .listen

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use humantime_serde::Serde;
 use iacp_planes::sessions::SessionLimits;
+use iacp_proto::names::Name;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -68,11 +69,11 @@ impl SessionsConfig {
     }
 
     /// The longest namespace that holds `name` decides.
-    pub(crate) fn deny_time(&self, name: &str) -> Duration {
-        let mut namespaces =
-            std::iter::successors(Some(name), |name| Some(name.rsplit_once('.')?.0));
-        let time_in =
-            |space: &str| self.deny_in.iter().find(|(key, _)| key.eq_ignore_ascii_case(space));
-        namespaces.find_map(time_in).map_or(self.deny, |(_, time)| **time)
+    pub(crate) fn deny_time(&self, name: Option<Name>) -> Duration {
+        let time_in = |space: Name| {
+            self.deny_in.iter().find(|(key, _)| key.eq_ignore_ascii_case(space.as_str()))
+        };
+        name.and_then(|name| name.prefixes().rev().find_map(time_in))
+            .map_or(self.deny, |(_, time)| **time)
     }
 }

@@ -100,7 +100,7 @@ impl Relay {
             }
             for event in &events {
                 if event.token() == LISTENER {
-                    self.accept()?;
+                    self.accept();
                 } else if let Some(connection) =
                     self.connections.iter_mut().find(|it| it.token == event.token())
                 {
@@ -123,16 +123,13 @@ impl Relay {
         });
     }
 
-    fn accept(&mut self) -> io::Result<()> {
+    /// One that cannot be taken on is closed.
+    fn accept(&mut self) {
         while let Ok((mut stream, _)) = self.listener.accept() {
-            let Some(id) = self.host.connect() else { continue };
             self.accepted += 1;
-            let token = Token(self.accepted);
-            self.poll.registry().register(
-                &mut stream,
-                token,
-                Interest::READABLE | Interest::WRITABLE,
-            )?;
+            let (token, interest) = (Token(self.accepted), Interest::READABLE | Interest::WRITABLE);
+            let registered = self.poll.registry().register(&mut stream, token, interest);
+            let Some(id) = registered.ok().and_then(|()| self.host.connect()) else { continue };
             self.connections.push(Connection {
                 id,
                 token,
@@ -142,7 +139,6 @@ impl Relay {
                 is_writable: true,
             });
         }
-        Ok(())
     }
 }
 

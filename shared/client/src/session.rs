@@ -1,13 +1,14 @@
 //! Sessions with agents: encrypted datagrams between two proven keys.
 
 use std::net::SocketAddr;
+use std::str::FromStr;
 use std::time::Duration;
 
 use iacp_proto::{Eid, Identity, Now};
 use iacp_session::{Call, Data, Dial, End, Message, Reason, TooLong};
 
 use crate::io::Io;
-use crate::{Client, Config, Error, Standing, Trail};
+use crate::{Break, Client, Config, Error, Name, NameError, Standing, Target, Trail};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -18,6 +19,10 @@ pub enum SessionError {
     TooLong(#[from] TooLong),
     #[error("{0} has published no locator")]
     Absent(Eid),
+    #[error("{0} is bound to no agent")]
+    Unbound(Name),
+    #[error(transparent)]
+    BrokenName(Break),
     /// `successor` is what the directory has confirmed. It is still only the old key's claim.
     #[error("{agent} is {standing}")]
     Untrusted { agent: Eid, standing: Standing, successor: Option<Eid> },
@@ -31,24 +36,44 @@ pub enum SessionError {
     Closed,
 }
 
-/// Whom to call.
-#[derive(Clone, Copy, Debug)]
+/// Whom to call: an EID, or a name that is resolved anew for each session.
+#[derive(Clone, Debug)]
 pub struct Callee {
-    agent: Eid,
+    subject: Subject,
     follows: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Subject {
+    Agent(Eid),
+    Name(Name),
 }
 
 impl From<Eid> for Callee {
     fn from(agent: Eid) -> Self {
-        Self { agent, follows: false }
+        Self { subject: Subject::Agent(agent), follows: false }
+    }
+}
+
+impl From<Name> for Callee {
+    fn from(name: Name) -> Self {
+        Self { subject: Subject::Name(name), follows: false }
+    }
+}
+
+impl FromStr for Callee {
+    type Err = NameError;
+
+    fn from_str(text: &str) -> Result<Self, NameError> {
+        text.parse::<Eid>().map(Self::from).or_else(|_| text.parse::<Name>().map(Self::from))
     }
 }
 
 impl Callee {
     /// Accepts the agent's successor if it is revoked and the successor's host forwards. Whoever
     /// has stolen a key can name a successor too.
-    pub fn or_successor(agent: Eid) -> Self {
-        Self { agent, follows: true }
+    pub fn or_successor(callee: impl Into<Self>) -> Self {
+        Self { follows: true, ..callee.into() }
     }
 }
 
@@ -85,18 +110,32 @@ impl Client {
         callee: impl Into<Callee>,
     ) -> Result<Session, SessionError> {
         let (callee, mut io) = (callee.into(), Io::new().map_err(Error::from)?);
-        let call = self.call(caller, callee, &mut io)?;
+        let call = self.call(caller, &callee, &mut io)?;
         Ok(Session { config: self.config.clone(), caller: caller.clone(), callee, call, io })
     }
 
     fn call(
         &mut self,
         caller: &Identity,
-        Callee { agent, follows }: Callee,
+        callee: &Callee,
         io: &mut Io,
     ) -> Result<Call, SessionError> {
-        let Trail { revoked, end } =
-            if follows { self.follow(agent)? } else { self.resolve(agent)?.into() };
+        let found = match &callee.subject {
+            Subject::Agent(agent) => self.resolve(*agent)?,
+            Subject::Name(name) => match self.resolve_name(name)?.target {
+                Target::Agent(found) => found,
+                Target::Broken(at) => return Err(SessionError::BrokenName(at)),
+                Target::Unregistered | Target::Unbound => {
+                    return Err(SessionError::Unbound(name.clone()));
+                }
+            },
+        };
+        let agent = found.eid;
+        let Trail { revoked, end } = if callee.follows && found.successor.is_some() {
+            self.follow(agent)?
+        } else {
+            found.into()
+        };
         if end.standing > Standing::Challenged {
             return Err(SessionError::Untrusted {
                 agent: end.eid,
@@ -174,7 +213,7 @@ impl Session {
             Some(_) => {
                 let mut call = Client::connect(self.config.clone())?.call(
                     &self.caller,
-                    self.callee,
+                    &self.callee,
                     &mut self.io,
                 )?;
                 call.inherit_unread(&mut self.call);

@@ -201,6 +201,8 @@ pub enum Reason {
     Moved = 70,
     #[error("the Forwarding Ticket is not valid, or this connection has not frozen its agent")]
     BadMove = 71,
+    #[error("the agent's name is not a valid name")]
+    BadName = 72,
 }
 
 impl Reason {

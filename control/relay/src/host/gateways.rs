@@ -115,6 +115,8 @@ impl Host {
         if grant.node != self.setup.node || !grant.is_valid(&self.setup.network, now.unix_ms) {
             return Err(Reason::BadGrant);
         }
+        let name = (!name.is_empty()).then(|| String::from_utf8_lossy(name).parse());
+        let name = name.transpose().map_err(|_| Reason::BadName)?;
         match self.agents.get(&grant.agent) {
             Some(agent) if agent.gateway == Some(from) => {}
             Some(agent) if agent.gateway.is_some() => return Err(Reason::Taken),
@@ -125,7 +127,7 @@ impl Host {
         }
         let agent = self.agents.entry(grant.agent).or_default();
         agent.grant = Some(grant);
-        agent.deny_time = self.setup.config.deny_time(&String::from_utf8_lossy(name));
+        agent.deny_time = self.setup.config.deny_time(name);
         self.gateways.tell(from, &Event::Registered { agent: grant.agent });
         if agent.gateway.replace(from).is_none() {
             for session in self.register.of_agent(grant.agent) {

@@ -108,6 +108,7 @@ fn an_agent_has_one_gateway_which_needs_its_grant_for_this_node() {
     let mut world = World::default();
     let rival = world.host.connect().unwrap();
     assert_eq!(world.register(rival, &agent(), ""), [Told::Refused(Reason::Taken)]);
+    assert_eq!(world.register(rival, &identity(101), "org..a"), [Told::Refused(Reason::BadName)]);
     let grant = Grant::sign(
         &Network::default(),
         &identity(101),

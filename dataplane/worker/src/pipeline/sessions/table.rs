@@ -26,6 +26,9 @@ pub struct Session {
     pub addressed: Eid,
 }
 
+// With the indexes and the relay's entry, a session must stay under a kilobyte.
+const _: () = assert!(size_of::<Option<Session>>() <= 448);
+
 impl Session {
     /// Costs two loads, except for the first frame after a revocation or a deny.
     #[inline]
