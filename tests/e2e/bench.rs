@@ -62,6 +62,22 @@ fn a_node_that_limits_the_benchmark_is_reported_as_busy() {
 }
 
 #[test]
+fn the_session_workload_runs_on_its_own_node_and_via_another() {
+    let mut overlay = Overlay::planned(Backend::Auto, 1);
+    let command = format!("bench --workload session {TINY} --sessions 20");
+    let own = overlay.site.cli(&format!("{command} --spoiled 3")).ok();
+    assert_sound(&own, "session");
+    let dropped = own["dropped_per_s"].as_f64().unwrap() * own["duration_s"].as_f64().unwrap();
+    assert!(dropped.round() >= 3.0 * own["replies"].as_f64().unwrap(), "{own}");
+    assert!(own["sessions"].as_u64() >= Some(20), "{own}");
+
+    overlay.set("sessions.socket", "gateway.sock");
+    overlay.start_all();
+    overlay.cli(0, &command).fails(exit::USAGE, &["--socket"]);
+    assert_sound(&overlay.cli(0, &format!("{command} --socket gateway.sock")).ok(), "session");
+}
+
+#[test]
 fn a_sweep_writes_its_report_and_plot() {
     let site = Site::new(Backend::Auto);
     let sweep = format!("bench --sweep --link-mbit 1000 {TINY} --report");

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use iacp_load::{Generator, Link, Load, Plan, Sweep, Transport, transport};
-use iacp_workloads::{FindValue, Ping, Question, Store, resolver};
+use iacp_workloads::{FindValue, Ping, Question, Sessions, Store, resolver};
 
 use self::subject::Subject;
 pub use self::subject::serve_filled;
@@ -31,6 +31,8 @@ enum Workload {
     Store,
     /// Confirmed resolves through the client library
     Resolve,
+    /// Session messages through a gateway that echoes them
+    Session,
 }
 
 #[derive(clap::Args)]
@@ -55,6 +57,15 @@ pub struct Bench {
     /// Revoked agents that the benchmark's own node holds beside those
     #[arg(long, value_name = "N", conflicts_with = "via", value_parser = clap::value_parser!(u32).range(..=16_000_000))]
     revocations: Option<u32>,
+    /// Live sessions for the session workload [default: 100000, and 1000 with --via]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=4_000_000))]
+    sessions: Option<u32>,
+    /// Send this many frames with a wrong tag ahead of each session message
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..transport::BATCH as i64))]
+    spoiled: Option<u8>,
+    /// The `sessions.socket` of the node at --via, for the session workload
+    #[arg(long, value_name = "PATH", requires = "via")]
+    socket: Option<PathBuf>,
     /// Find the highest rate that is answered without loss
     #[arg(long)]
     sweep: bool,
@@ -100,6 +111,15 @@ impl Bench {
         if let Some(path) = &self.report {
             report::check_writable(path)?;
         }
+        if self.workload == Workload::Session {
+            if !self.connection.via.is_empty() && self.socket.is_none() {
+                return Err(Failure::usage("the session workload needs --socket with --via"));
+            }
+        } else if self.sessions.is_some() || self.spoiled.is_some() || self.socket.is_some() {
+            return Err(Failure::usage(
+                "--sessions, --spoiled and --socket need --workload session",
+            ));
+        }
         let duration = self.duration.unwrap_or(Duration::from_secs(if self.sweep { 1 } else { 5 }));
         let subject = if self.connection.via.is_empty() {
             Subject::own(&self)?
@@ -107,18 +127,24 @@ impl Bench {
             Subject::given(&self, duration)?
         };
         let mut generator = self.generator(&subject)?;
+        let empty = subject.resident_bytes();
         generator.prepare(duration).context("cannot prepare the run")?;
         subject.leave_worker_cpu()?;
         let plan = self.plan(duration);
-        let heading = report::Heading {
+        let mut heading = report::Heading {
             workload: self.workload,
             node: subject.describe(),
             filter: subject.filter,
             generator: generator.transport().describe(),
+            sessions: None,
         };
         if !self.sweep {
             eprintln!("measuring for {}", humantime::format_duration(duration));
-            return report::run(&heading, &generator.run(&plan).context("the run failed")?, output);
+            let outcome = generator.run(&plan).context("the run failed")?;
+            if self.workload == Workload::Session {
+                heading.sessions = subject.session_figures(empty, outcome.duration_s);
+            }
+            return report::run(&heading, &outcome, output);
         }
         let stated = self
             .link_mbit
@@ -136,7 +162,7 @@ impl Bench {
         let (window, timeout_ms) = match self.workload {
             Workload::Store => (2048, 3000),
             Workload::Resolve => (512, 3000),
-            _ => (192, 500),
+            _ => (192 / (1 + u32::from(self.spoiled.unwrap_or(0))), 500),
         };
         let window = Load::Window(self.window.unwrap_or(window) as usize);
         let load = self.rate.map_or(window, |rate| Load::Rate(rate.into()));
@@ -149,6 +175,11 @@ impl Bench {
         if reads { self.records.unwrap_or(default) as usize } else { 0 }
     }
 
+    fn session_count(&self) -> usize {
+        self.sessions.unwrap_or(if self.connection.via.is_empty() { 100_000 } else { 1000 })
+            as usize
+    }
+
     fn generator(&self, subject: &Subject) -> Result<Generator, Failure> {
         let (target, population) = (subject.target.clone(), subject.population.clone());
         let workload = match self.workload {
@@ -157,15 +188,26 @@ impl Bench {
             Workload::FindValue => FindValue(population).aimed_at(target),
             Workload::Store => Store::new(subject.recipe.clone()).aimed_at(target),
             Workload::Resolve => return Ok(resolver(subject.connect()?, population)),
+            Workload::Session => {
+                eprintln!("opening {} sessions", self.session_count());
+                Box::new(Sessions::new(
+                    target.network,
+                    subject.start_gateway()?,
+                    self.session_count(),
+                ))
+            }
         };
-        Ok(Generator::new(
-            self.transport(subject.address).context("cannot open the sources")?,
-            workload,
-        ))
+        let mut transport = self.transport(subject.address).context("cannot open the sources")?;
+        if let Some(copies) = self.spoiled {
+            transport = transport::with_spoiled_copies(transport, copies.into());
+        }
+        Ok(Generator::new(transport, workload))
     }
 
     fn transport(&self, server: SocketAddr) -> std::io::Result<Box<dyn Transport + Send>> {
-        let sources = |default| self.sources.unwrap_or(default) as usize;
+        let most =
+            if self.workload == Workload::Session { self.session_count() } else { usize::MAX };
+        let sources = |default| most.min(self.sources.unwrap_or(default) as usize);
         #[cfg(target_os = "linux")]
         if let Xdp {
             interface: Some(interface),

@@ -17,6 +17,19 @@ pub struct Heading {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub filter: Option<FilterReport>,
     pub generator: String,
+    #[serde(flatten)]
+    pub sessions: Option<SessionFigures>,
+}
+
+/// From the benchmark's own node.
+#[derive(Clone, Copy, Serialize)]
+pub struct SessionFigures {
+    /// Live at the end of the run.
+    pub sessions: usize,
+    /// By how much the node's resident memory has grown.
+    pub bytes_per_session: u64,
+    /// Frames that it has counted as forged.
+    pub dropped_per_s: f64,
 }
 
 #[derive(Serialize)]
@@ -60,7 +73,14 @@ pub fn run(heading: &Heading, outcome: &Outcome, output: Output) -> Result<(), F
     let dry = outcome.ran_dry.then(|| {
         row!["note", format!("the signed records ran out after {:.1} s", outcome.duration_s)]
     });
-    let notes = dry.into_iter().chain(busy(outcome.busy)).chain(limit(outcome.generator_limited));
+    let sessions = heading.sessions.into_iter().flat_map(|it| {
+        [
+            row!["sessions", format!("{}, of {} bytes each", it.sessions, it.bytes_per_session)],
+            row!["dropped", format!("{:.0} spoiled frames a second", it.dropped_per_s)],
+        ]
+    });
+    let notes =
+        sessions.chain(dry).chain(busy(outcome.busy)).chain(limit(outcome.generator_limited));
     let filter = heading.filter.map(|filter| row!["filter", filter]);
     output.print(&result, table(rows.into_iter().chain(filter).chain(notes)));
     Ok(())

@@ -2,22 +2,27 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use iacp_client::{Client, Config, Identity};
+use iacp_client::{Client, Config, Eid, Identity};
 use iacp_proto::{DEFAULT_REPLICAS, Membership, Placement};
-use iacp_workloads::{FindNode, Fixture, Population, Recipe, Target, synthetic_contacts};
+use iacp_session::gateway::Link;
+use iacp_workloads::{
+    FindNode, Fixture, Population, Recipe, Target, echo_gateway, synthetic_contacts,
+};
 use tempfile::TempDir;
 
 use super::filter::FilterReport;
+use super::report::SessionFigures;
 use super::{Bench, Workload};
 use crate::commands::run::{Run, serve};
 use crate::config::ConfigSource;
 use crate::cores::{CpuList, Host, pin};
-use crate::node::{Plan, Status};
+use crate::node::{Plan, Status, admin};
 use crate::output::{Exit, Failure, Output};
 
 /// Records that a benchmark leaves in an overlay expire this long after its planned end.
@@ -41,7 +46,7 @@ struct FirstWords {
 
 struct OwnNode {
     process: Child,
-    _dir: TempDir,
+    dir: TempDir,
 }
 
 impl Drop for OwnNode {
@@ -57,6 +62,7 @@ pub struct Subject {
     pub population: Arc<Population>,
     pub filter: Option<FilterReport>,
     client: Config,
+    socket: Option<PathBuf>,
     /// Of a node that was given.
     membership: Option<Membership>,
     own: Option<(OwnNode, Status)>,
@@ -81,7 +87,20 @@ impl Subject {
         let cpu = Host::read().inherited.iter().next_back().unwrap_or(0);
         let cores = ["workers", "verify", "control", "housekeeping"]
             .map(|role| format!("cores.{role}={cpu}"));
-        let settings = cores.into_iter().chain(bench.settings.iter().map(ToString::to_string));
+        let socket = (bench.workload == Workload::Session).then(|| dir.path().join("gateway.sock"));
+        // Every check still runs. The limit has room for the handshakes that were repeated.
+        let limit = format!("limit={}", bench.session_count() + 4096);
+        let sessions = [
+            "socket=gateway.sock",
+            &limit,
+            "per_source=1000000000",
+            "frame_rate=1000000000",
+            "idle=24h",
+        ];
+        let sessions =
+            sessions.iter().filter(|_| socket.is_some()).map(|it| format!("sessions.{it}"));
+        let settings =
+            cores.into_iter().chain(sessions).chain(bench.settings.iter().map(ToString::to_string));
         let process = Command::new(std::env::current_exe().context("cannot find this program")?)
             .args(["bench-node", "--json", "--stop-with", &std::process::id().to_string(), "-c"])
             .arg(fixture.config_path())
@@ -90,7 +109,7 @@ impl Subject {
             .stdout(Stdio::piped())
             .spawn()
             .context("cannot start a node")?;
-        let mut node = OwnNode { process, _dir: dir };
+        let mut node = OwnNode { process, dir };
         let FirstWords { status, filter } = first_words(&mut node.process)?;
         let (address, target) = (status.listen[0], fixture.target()?);
         let client =
@@ -102,6 +121,7 @@ impl Subject {
             population,
             filter,
             client,
+            socket,
             membership: None,
             own: Some((node, status)),
         })
@@ -146,6 +166,7 @@ impl Subject {
             population,
             filter: None,
             client: config,
+            socket: bench.socket.clone(),
             membership: Some(membership),
             own: None,
         })
@@ -153,6 +174,43 @@ impl Subject {
 
     pub fn connect(&self) -> Result<Client, Failure> {
         Ok(Client::connect(self.client.clone())?)
+    }
+
+    /// Gives the agent that it hosts. It shares the CPUs of the benchmark's own node.
+    pub fn start_gateway(&self) -> anyhow::Result<Eid> {
+        let socket = self.socket.as_ref().context("the node has no gateway socket")?;
+        let (agent, echo) = Link::connect(socket, None)
+            .and_then(echo_gateway)
+            .with_context(|| format!("cannot be a gateway at {}", socket.display()))?;
+        let cpus = self.node_cpus();
+        std::thread::spawn(move || match cpus.as_ref().map_or(Ok(()), pin) {
+            Ok(()) => echo(),
+            Err(error) => eprintln!("cannot pin the gateway: {error}"),
+        });
+        Ok(agent)
+    }
+
+    /// Of the benchmark's own node, where the system says.
+    pub fn resident_bytes(&self) -> Option<u64> {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", self.own.as_ref()?.1.pid)).ok()?;
+        let kibibytes = status.split_once("VmRSS:")?.1.split_whitespace().next()?;
+        Some(kibibytes.parse::<u64>().ok()? * 1024)
+    }
+
+    /// `empty` is what [`Subject::resident_bytes`] gave before the first session.
+    pub fn session_figures(&self, empty: Option<u64>, duration_s: f64) -> Option<SessionFigures> {
+        let status: Status =
+            admin::ask(self.own.as_ref()?.0.dir.path(), &admin::Request::Status).ok()?;
+        let sessions = status.sessions?.sessions;
+        Some(SessionFigures {
+            sessions,
+            bytes_per_session: self
+                .resident_bytes()?
+                .saturating_sub(empty?)
+                .checked_div(sessions as u64)?,
+            dropped_per_s: *status.packets.get("forged")? as f64 / duration_s,
+        })
     }
 
     pub fn find_node(&self) -> FindNode {

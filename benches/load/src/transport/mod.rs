@@ -8,6 +8,7 @@ mod per_source;
 mod pipelined;
 #[cfg(target_os = "linux")]
 mod sendmmsg;
+mod spoiled;
 #[cfg(target_os = "linux")]
 mod xdp;
 
@@ -18,6 +19,7 @@ use std::time::Instant;
 #[cfg(target_os = "linux")]
 pub use iacp_xdp::MacAddr;
 pub use outbox::Outbox;
+pub use spoiled::with_spoiled_copies;
 #[cfg(target_os = "linux")]
 pub use xdp::{XdpConfig, af_xdp};
 
