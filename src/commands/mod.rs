@@ -8,6 +8,7 @@ mod init;
 mod inspect;
 mod key;
 mod ledger;
+mod migrate;
 mod name;
 mod publish;
 mod resolve;
@@ -50,6 +51,9 @@ pub enum Command {
     Resolve(resolve::Resolve),
     /// Open a session with an agent, send one message and print the answer
     Call(call::Call),
+    /// Move a live agent to another node
+    #[command(subcommand)]
+    Migrate(migrate::Migrate),
     /// End a key for good, or sign a certificate that will
     Revoke(trust::Revoke),
     /// Take a revocation back, within the hour, with the successor's key
@@ -89,6 +93,7 @@ impl Command {
             Self::Unpublish(unpublish) => unpublish.run(output),
             Self::Resolve(resolve) => resolve.run(output),
             Self::Call(call) => call.run(output),
+            Self::Migrate(migrate) => migrate.run(output),
             Self::Bench(bench) => bench.run(output),
             Self::BenchNode(run) => bench::serve_filled(&run, output),
         }

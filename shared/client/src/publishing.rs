@@ -132,6 +132,14 @@ impl Client {
         self.attempt_all(publications).into_iter().map(|attempt| attempt.result).collect()
     }
 
+    /// The record that announces a move: signed, stamped and not yet sent. It is for [`Client::store`].
+    pub fn sign_forwarding_ticket(&mut self, to: Publication<'_>) -> Result<Record, Error> {
+        let seen = plausible(unbarred(self.resolve(to.agent.eid())?)?)?.generation();
+        let generation = Journal::new(self.config.state_dir.as_deref())?.next(seen.unwrap_or(0))?;
+        let ticket = to.sign(&self.config, Form::Migration, generation)?;
+        Ok(ticket.stamped(&self.config.network, self.work_bits()))
+    }
+
     /// Extends a published record's life. It keeps its form and its generation, so it never
     /// overtakes a newer one.
     pub fn refresh(
@@ -208,15 +216,6 @@ impl Client {
 
     fn publish_round(&mut self, round: &[Publication<'_>]) -> Vec<Attempt> {
         let resolutions = self.resolve_all(round.iter().map(|one| one.agent.eid()));
-        let plausible = |versions: Versions| {
-            let generation = versions.generation().unwrap_or(0);
-            let ahead = Duration::from_millis(generation.saturating_sub(Now::read().unix_ms));
-            if ahead > PLAUSIBLE_LEAD {
-                Err(Error::ClockBehind { generation, ahead })
-            } else {
-                Ok(versions)
-            }
-        };
         let seen: Vec<_> =
             round.iter().zip(resolutions.map(|found| plausible(unbarred(found?)?))).collect();
         let highest = seen.iter().filter_map(|(_, seen)| seen.as_ref().ok()?.generation()).max();
@@ -256,4 +255,14 @@ pub(crate) fn unbarred(
     Resolution { eid, standing, versions, .. }: Resolution,
 ) -> Result<Versions, Error> {
     if standing.is_barred() { Err(Error::Barred(eid, standing)) } else { Ok(versions) }
+}
+
+fn plausible(versions: Versions) -> Result<Versions, Error> {
+    let generation = versions.generation().unwrap_or(0);
+    let ahead = Duration::from_millis(generation.saturating_sub(Now::read().unix_ms));
+    if ahead > PLAUSIBLE_LEAD {
+        Err(Error::ClockBehind { generation, ahead })
+    } else {
+        Ok(versions)
+    }
 }

@@ -1,5 +1,7 @@
 //! Sessions between the client library and gateways, through real nodes.
 
+mod emilia;
+mod migration;
 mod revocation;
 
 use std::io::ErrorKind;
@@ -135,6 +137,22 @@ fn messages_of_every_size_go_to_the_gateway_and_back(backend: Backend) {
     overlay.site.key("caller");
     let called = overlay.cli(0, &format!("call {agent} hello --key caller.key --wait 30s")).ok();
     assert_fields(&called, json!({ "answer": "0:hello", "forwarded": false }));
+}
+
+#[test]
+fn a_name_serves_in_place_of_an_eid() {
+    let mut overlay = planned(Backend::Auto, 1);
+    overlay.set("quorum.claim_bits", 4);
+    overlay.start_all();
+    let (agent, _echo) = (publish_at(&overlay, 0, "agent"), Echo::at(&overlay, 0, "agent"));
+    overlay.site.key("owner");
+    let call = || overlay.cli(0, "call org.example.till hello --key owner.key --wait 30s");
+    overlay.cli(0, "name register org.example --key owner.key").ok();
+    call().fails(exit::ABSENT, &["bound to no agent"]);
+    overlay.cli(0, &format!("name bind org.example.till --key owner.key --to {agent}")).ok();
+    assert_eq!(call().ok()["answer"], "0:hello");
+    overlay.cli(0, "revoke --key owner.key --reason key-compromise").ok();
+    call().fails(exit::UNTRUSTED, &["org.example"]);
 }
 
 #[test]

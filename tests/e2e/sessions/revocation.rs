@@ -19,7 +19,7 @@ fn end_of(session: &mut Session) -> SessionError {
 fn a_revoked_caller_loses_its_session_whether_or_not_the_node_holds_its_key() {
     let mut overlay = planned(Backend::Auto, 4);
     overlay.draft.replicas = 1;
-    overlay.set("sessions.recheck", "200ms");
+    overlay.set("sessions.recheck", "1s");
     overlay.start_all();
     let (agent, _echo) = (publish_at(&overlay, 0, "agent"), Echo::at(&overlay, 0, "agent"));
     let (roster, node) = (overlay.roster(), overlay.nodes[0].eid);
