@@ -1,6 +1,6 @@
 //! Revoked callers and agents.
 
-use iacp_client::{Callee, Cause, RejectReason, Standing};
+use iacp_client::{Callee, Cause, Offence, RejectReason, Standing};
 
 use super::*;
 
@@ -63,4 +63,28 @@ fn a_revoked_agents_sessions_end_and_go_on_to_its_successor_only_on_request() {
         json!({ "successor": new }),
     );
     assert_fields(&overlay.cli(0, &format!("{call} --follow")).ok(), json!({ "forwarded": true }));
+}
+
+/// Offences alone go no lower than 0.6, so it takes a member that has also stopped answering.
+#[test]
+fn a_key_whose_reputation_falls_below_three_tenths_loses_its_session() {
+    let mut overlay = planned(Backend::Auto, 4);
+    overlay.nodes[0].set("quorum.reputation_interval", "300ms");
+    overlay.nodes[0].set("repair.heartbeat_interval", "100ms");
+    overlay.nodes[0].set("routing.ping_timeout", "100ms");
+    overlay.set("sessions.recheck", "1s");
+    overlay.start_all();
+    let (agent, _echo) = (publish_at(&overlay, 0, "agent"), Echo::at(&overlay, 0, "agent"));
+    let mut session = open(&overlay, "node-3", agent).unwrap();
+    overlay.stop(3..4, Signal::SIGKILL);
+    let mut client = overlay.client(0);
+    for generation in 1..=5 {
+        let [a, b] = [HERE, THERE].map(|it| record(&identity("node-3"), generation, &at(it)));
+        client.accuse(Offence::new(a, b).unwrap(), &identity("accuser")).unwrap();
+    }
+    let end = end_of(&mut session);
+    assert!(
+        matches!(end, SessionError::Rejected { reason: RejectReason::Disgraced, .. }),
+        "{end:?}"
+    );
 }
