@@ -270,7 +270,7 @@ pub fn grant_fields(grant: &Grant) -> Value {
         "signer": grant.signer(),
         "to": to,
         "generation": grant.generation(),
-        "from": time(window.start, 0),
+        "signed": timestamp(grant.signed_ms()).to_string(), "from": time(window.start, 0),
         "expires": time(window.end, u64::MAX),
     })
 }

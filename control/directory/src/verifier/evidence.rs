@@ -31,7 +31,11 @@ impl Verifier {
         if ledger.entries().any(|entry| is_premature(now, &entry.evidence)) {
             return Err(Reason::OutOfTime);
         }
-        self.authority(&self.tables.view()).check_ledger(ledger).ok_or(Reason::BadSignature)
+        let view = self.tables.view();
+        // In an open overlay any node can sign a certificate, and must not get to choose the terms.
+        let ledger =
+            ledger.under_terms(|terms| !view.membership.is_open() || *terms == self.quorum.terms());
+        self.authority(&view).check_ledger(&ledger).ok_or(Reason::BadSignature)
     }
 
     /// A node with a bad clock cannot judge a date. It keeps the evidence all the same.

@@ -92,7 +92,7 @@ impl Verifier {
         view.takes_writes(&self.eid, &grant.name().key())
             .then_some(())
             .ok_or(Reason::NotReplica)?;
-        if grant.generation().max(grant.signed_ms()) > now.after(self.policy.clock_skew).unix_ms {
+        if grant.generation() > now.after(self.policy.clock_skew).unix_ms {
             return Err(Reason::FutureGeneration.into());
         }
         require(grant.work(&self.network), if owes_work { self.policy.work_bits } else { 0 })?;

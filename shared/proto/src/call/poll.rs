@@ -20,14 +20,16 @@ pub(super) struct Poll {
     jury: Jury,
     pending: usize,
     ballots: Vec<Ballot>,
+    /// Of the earlier certificates that have been shown.
+    shown_terms: Vec<Terms>,
     refusals: Vec<(Eid, Refusal)>,
     failures: Vec<Failure>,
 }
 
 impl Poll {
     pub fn new(filing: Filing, jury: Jury, asked: usize) -> Self {
-        let (ballots, refusals, failures) = Default::default();
-        Self { filing, jury, pending: asked, ballots, refusals, failures }
+        let (ballots, shown_terms, refusals, failures) = Default::default();
+        Self { filing, jury, pending: asked, ballots, shown_terms, refusals, failures }
     }
 
     pub fn absorb(
@@ -50,7 +52,13 @@ impl Poll {
             Ok(Reply::Certified { entry, .. })
                 if let Some(entry) = self.earlier_entry(&entry, authority) =>
             {
-                return Some(Outcome::Known(entry));
+                // In an open overlay any node can sign a certificate, so liars alone must not suffice.
+                let liars = if authority.membership.is_open() { self.jury.faulty() } else { 0 };
+                let terms = entry.certificate.as_ref().map(|certificate| certificate.terms);
+                self.shown_terms.extend(terms);
+                if self.shown_terms.iter().filter(|shown| Some(**shown) == terms).count() > liars {
+                    return Some(Outcome::Known(entry));
+                }
             }
             // A node with a bad clock has kept the evidence, and says nothing against it.
             Err(failure)

@@ -2,7 +2,7 @@
 
 use super::{Answer, Failure, Unavailable, most_common};
 use crate::record::{Record, Versions};
-use crate::trust::{Authority, Dossier, Ledger, Standing};
+use crate::trust::{Authority, Dossier, Ledger, Standing, Terms};
 use crate::wire::Reply;
 use crate::{Eid, Key};
 
@@ -62,15 +62,19 @@ pub(super) struct Read {
     key: Key,
     pub pending: usize,
     needed: usize,
+    /// In an open overlay any node can sign a certificate, so its terms count only if more replicas
+    /// show them than can be liars.
+    is_open: bool,
     groups: Vec<Group>,
     failures: Vec<Failure>,
     pub is_reported: bool,
 }
 
 impl Read {
-    pub fn new(key: Key, asked: usize, needed: usize) -> Self {
+    pub fn new(key: Key, asked: usize, needed: usize, is_open: bool) -> Self {
         Self {
             key,
+            is_open,
             pending: asked,
             needed,
             groups: Vec::new(),
@@ -162,9 +166,24 @@ impl Read {
         self.groups.iter().filter(|group| group.is_authentic == Some(true))
     }
 
+    fn are_vouched_for(&self, terms: &Terms) -> bool {
+        let shows = |group: &&Group| {
+            let mut certificates = group.dossier.ledger.entries().flat_map(|it| &it.certificate);
+            certificates.any(|certificate| certificate.terms == *terms)
+        };
+        2 * self.authentic().filter(shows).map(|group| group.size).sum::<usize>() >= self.needed
+    }
+
     fn best(&self) -> Dossier {
         let mut best = Dossier::default();
-        self.authentic().for_each(|group| _ = best.merge_all(&group.dossier));
+        for Group { dossier, .. } in self.authentic() {
+            if self.is_open && !dossier.ledger.is_empty() {
+                let ledger = dossier.ledger.under_terms(|terms| self.are_vouched_for(terms));
+                best.merge_all(&Dossier { ledger, ..dossier.clone() });
+            } else {
+                best.merge_all(dossier);
+            }
+        }
         best
     }
 }

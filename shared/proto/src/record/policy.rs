@@ -100,8 +100,7 @@ impl Policy {
         let mut expiries = list.of_kind(Kind::Locator).filter_map(Record::expiry_of);
         let is_old = |entry: &Entry| match &entry.evidence {
             Evidence::Offence(offence) => {
-                let last_ms = offence.expires_ms().max(entry.date_ms().unwrap_or(0));
-                last_ms.saturating_add(millis(self.ledger_retention)) < now_ms
+                offence.is_older_than(self.ledger_retention, entry.date_ms(), now_ms)
             }
             _ => false,
         };

@@ -41,6 +41,11 @@ impl Jury {
         &self.0[self.members().len()..]
     }
 
+    /// The draft's f.
+    pub fn faulty(&self) -> usize {
+        self.members().len().saturating_sub(1) / 3
+    }
+
     /// The draft's m.
     pub fn majority(&self) -> usize {
         self.members().len() / 2 + 1
@@ -52,7 +57,7 @@ impl Jury {
         let count = |among: &[Eid]| {
             among.iter().filter(|eid| voters.clone().any(|voter| voter == **eid)).count()
         };
-        let faulty = self.members().len().saturating_sub(1) / 3;
-        count(&self.0) >= self.majority() && count(self.members()) > faulty
+
+        count(&self.0) >= self.majority() && count(self.members()) > self.faulty()
     }
 }

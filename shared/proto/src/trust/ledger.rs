@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Certificate, Entry, Evidence, Offence, Reversal, Revocation, Slash, Slot};
+use super::{Certificate, Entry, Evidence, Offence, Reversal, Revocation, Slash, Slot, Terms};
 use crate::record::Record;
 use crate::wire::MAX_MESSAGE_BYTES;
 use crate::{Eid, Key};
@@ -17,7 +17,7 @@ const OFFENCE_ROOM: usize = MAX_MESSAGE_BYTES
     - 2 * (3 + Record::MAX_BYTES)
     - (ENTRY_OVERHEAD + Slash::MAX_BYTES)
     - Ledger::MAX_REVERSIBLE * (2 * ENTRY_OVERHEAD + Revocation::BYTES + Reversal::BYTES);
-const _: () = assert!(OFFENCE_ROOM >= 3 * LARGEST_OFFENCE, "any three offences must fit");
+const _: () = assert!(OFFENCE_ROOM >= Ledger::LEAST_OFFENCES * LARGEST_OFFENCE);
 
 /// Ledgers are equal if they have the same evidence with the same dates, whoever voted.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +30,8 @@ impl Ledger {
     /// One certificate more revokes a key for good, whatever is reversed. So a thief who fills the
     /// ledger with revocations and reversals cannot push the owner's out.
     pub const MAX_REVERSIBLE: usize = 3;
+    /// This many always fit, however large.
+    pub(super) const LEAST_OFFENCES: usize = 3;
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -58,6 +60,16 @@ impl Ledger {
         news.into_iter().for_each(|entry| self.insert(entry.clone()));
         self.trim();
         *self != before
+    }
+
+    /// The same evidence, with only the certificates whose terms are `accepted`.
+    #[must_use]
+    pub fn under_terms(&self, accepted: impl Fn(&Terms) -> bool) -> Self {
+        let strip = |mut entry: Entry| {
+            entry.certificate.take_if(|certificate| !accepted(&certificate.terms));
+            entry
+        };
+        self.entries().cloned().map(strip).collect()
     }
 
     /// The root of the Merkle tree over the entries. Equal ledgers have equal roots.

@@ -90,16 +90,18 @@ impl Offence {
         }
     }
 
-    /// The later of the records' expiries.
-    pub fn expires_ms(&self) -> u64 {
-        self.expiries_ms().1
+    /// Whether it is older than `retention`, counted from its date and from its records' expiry.
+    /// Grants never expire, so an offence about a name never is.
+    pub fn is_older_than(&self, retention: Duration, date_ms: Option<u64>, now_ms: u64) -> bool {
+        let last_ms = self.expiries_ms().max().map(|expiry| expiry.max(date_ms.unwrap_or(0)));
+        last_ms.is_some_and(|at_ms| retention < Duration::from_millis(now_ms.saturating_sub(at_ms)))
     }
 
     /// Whether no replica would have taken these messages yet at `at_ms`.
     pub fn is_premature(&self, at_ms: u64) -> bool {
         let latest_ms = at_ms.saturating_add(SLACK_MS);
-        self.generation() > latest_ms
-            || self.expires_ms() > latest_ms.saturating_add(Policy::MAX_TTL.as_millis() as u64)
+        let furthest_ms = latest_ms.saturating_add(Policy::MAX_TTL.as_millis() as u64);
+        self.generation() > latest_ms || self.expiries_ms().any(|expiry| expiry > furthest_ms)
     }
 
     /// Whether a ticket may bear the date `at_ms`.
@@ -108,17 +110,12 @@ impl Offence {
     }
 
     pub(super) fn last_date_ms(&self) -> u64 {
-        self.expiries_ms().0.saturating_add(Self::LIMITATION.as_millis() as u64)
+        let expired_ms = self.expiries_ms().min().unwrap_or(u64::MAX);
+        expired_ms.saturating_add(Self::LIMITATION.as_millis() as u64)
     }
 
-    /// The earlier and the later. Grants do not expire, so their time runs from the second signing.
-    fn expiries_ms(&self) -> (u64, u64) {
-        match &self.0 {
-            Pair::Records([a, b]) => {
-                (a.expires_ms().min(b.expires_ms()), a.expires_ms().max(b.expires_ms()))
-            }
-            Pair::Grants([a, b]) => [a.signed_ms().max(b.signed_ms()); 2].into(),
-        }
+    fn expiries_ms(&self) -> impl Iterator<Item = u64> {
+        self.records().iter().map(Record::expires_ms)
     }
 
     /// The draft's Digest_A and Digest_B.

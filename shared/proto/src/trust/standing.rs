@@ -142,7 +142,10 @@ impl Ledger {
 
     fn has_slash(&self) -> bool {
         let is_held = |generation: &u64| self.get(&Slot::Offence(*generation)).is_some();
-        self.slashed_for().is_some_and(|generations| generations.iter().all(is_held))
+        let certificate = self.get(&Slot::Slash).and_then(|entry| entry.certificate.as_ref());
+        let fewest =
+            certificate.map_or(0, |it| usize::from(it.terms.slash_after).min(Self::LEAST_OFFENCES));
+        self.slashed_for().is_some_and(|named| named.len() >= fewest && named.iter().all(is_held))
     }
 
     fn is_reversed(&self, revocation: &Revocation) -> bool {

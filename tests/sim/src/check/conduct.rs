@@ -163,8 +163,7 @@ impl Conduct {
         let quorum = world.settings.quorum;
         let counted = ledger.offences();
         let distinct = BTreeSet::from_iter(counted.iter().map(|(offence, _)| offence.generation()));
-        // In an open overlay a lying replica can sign a certificate alone, with terms and date.
-        let is_early = is_roster && offences < quorum.slash_after.into();
+        let is_early = offences < quorum.slash_after.into();
         let is_fair = counted.len() == distinct.len()
             && counted.len() <= offences
             && !(is_early && standing == Standing::Slashed);
@@ -179,6 +178,7 @@ impl Conduct {
             let dates = entry.date_ms().zip(signed.get(&entry.evidence.slot()));
             dates.is_some_and(|(date_ms, signed_ms)| date_ms + tolerance_ms < *signed_ms)
         };
+        // In an open overlay a lying replica can sign a certificate alone, with any date.
         Rule::Dated.require(!(is_roster && ledger.entries().any(is_backdated)), || {
             format!("{} has a backdated entry of {eid:.8}", who())
         })

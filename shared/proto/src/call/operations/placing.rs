@@ -105,9 +105,12 @@ impl Operations {
         let Some(operation) = self.open.get_mut(&id) else { return };
         let (mut asked, needed) = (operation.replicas.clone(), operation.needed);
         operation.tally = match &operation.task {
-            Task::Resolve(_) | Task::Read(_) => {
-                Tally::Read(Read::new(operation.key, asked.len(), needed))
-            }
+            Task::Resolve(_) | Task::Read(_) => Tally::Read(Read::new(
+                operation.key,
+                asked.len(),
+                needed,
+                overlay.membership().is_open(),
+            )),
             Task::Claim(_) => {
                 asked = Jury::pick(&operation.key, candidates).members().to_vec();
                 Tally::Write(Write::new(true, asked.clone(), needed_of(asked.len())))
