@@ -116,7 +116,15 @@ impl Control {
         result: Result<Box<Filed>, WriteError>,
     ) {
         let Some(eid) = self.trust.cases.filings.remove(&id) else { return };
-        let Ok(filed) = result else { return self.put_off(now, eid) };
+        // A node that is cut off in an open overlay may have found none but liars.
+        let is_open = self.charter.view().membership.is_open();
+        let is_believed = |filed: &Filed| {
+            let terms = filed.entry.certificate.as_ref().map(|certificate| certificate.terms);
+            !is_open || terms == Some(self.trust.config.terms())
+        };
+        let Some(filed) = result.ok().filter(|filed| is_believed(filed)) else {
+            return self.put_off(now, eid);
+        };
         // In an open overlay a node is not among the replicas that it finds.
         let (offer, origin) = (Offer::Commit(Box::new(filed.entry)), Origin::Fetched(None));
         self.offer(now, Verified { key: eid.key(), offer, origin, owes_work: false });
