@@ -1,9 +1,11 @@
 //! One module for each group of commands.
 
+mod agent;
 mod bench;
 mod call;
 mod connection;
 mod dev;
+mod federation;
 mod init;
 mod inspect;
 mod key;
@@ -65,6 +67,12 @@ pub enum Command {
     /// Register, delegate and bind names such as org.example.shop.till
     #[command(subcommand)]
     Name(name::NameCommand),
+    /// Peer with other organisations' gateways
+    #[command(subcommand)]
+    Federation(federation::Federation),
+    /// Offer agents to the federation, and find its agents
+    #[command(subcommand)]
+    Agent(agent::AgentCommand),
     /// Measure a node's rate and latency
     Bench(bench::Bench),
     #[command(hide = true)]
@@ -87,6 +95,8 @@ impl Command {
             Self::Accuse(accuse) => accuse.run(output),
             Self::Ledger(ledger) => ledger.run(output),
             Self::Name(name) => name.run(output),
+            Self::Federation(federation) => federation.run(output),
+            Self::Agent(agent) => agent.run(output),
             Self::Key(key) => key.run(output),
             Self::Publish(publish) => publish.run(output),
             Self::Sign(sign) => sign.run(output),

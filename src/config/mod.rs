@@ -52,6 +52,8 @@ pub struct Config {
     pub quorum: QuorumConfig,
     pub limits: LimitsConfig,
     pub sessions: SessionsConfig,
+    /// Off unless the section is there.
+    pub federation: Option<iacp_fams::Config>,
 }
 
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -96,6 +98,7 @@ impl Default for Config {
             quorum: QuorumConfig::default(),
             limits: LimitsConfig::default(),
             sessions: SessionsConfig::default(),
+            federation: None,
         }
     }
 }
@@ -140,6 +143,7 @@ impl Config {
         {
             *path = base.join(&path);
         }
+        self.federation.iter_mut().for_each(|federation| federation.settle(base));
         self.listen
             .iter_mut()
             .chain(&mut self.advertise)
@@ -265,6 +269,9 @@ impl Config {
             self.dns_server.as_ref().is_none_or(is_unicast),
             "dns_server needs a real address and port"
         );
+        if let Some(Err(error)) = self.federation.as_ref().map(iacp_fams::Config::validate) {
+            bail!("federation.{error}");
+        }
         let (is_open, has_roster) =
             (self.admission.mode == AdmissionMode::Pow, self.admission.roster.is_some());
         ensure!(

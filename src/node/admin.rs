@@ -11,10 +11,12 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::de::DeserializeOwned;
 
+use super::federation;
 use super::status::Observatory;
 
 const NAME: &str = "admin.sock";
-const MAX_REQUEST_BYTES: u64 = 4096;
+/// The largest is a federation's config, with its peers' certificates.
+const MAX_REQUEST_BYTES: u64 = 4 << 20;
 /// Outlasts a caller on a busy host. Less than the next one waits, so that a silent one fails nobody.
 const SERVER_PATIENCE: Duration = Duration::from_secs(3);
 const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
@@ -25,6 +27,7 @@ pub enum Request {
     Status,
     Peers,
     Conflicts,
+    Federation(federation::Request),
 }
 
 /// A socket's path has about 100 bytes. Linux can name it through its open folder instead.
@@ -76,6 +79,7 @@ fn answer(mut stream: &UnixStream, observatory: &Observatory) -> io::Result<()> 
     let reply = match serde_json::from_str(&line)? {
         Request::Status => serde_json::to_vec(&observatory.status()),
         Request::Conflicts => serde_json::to_vec(&observatory.conflicts()),
+        Request::Federation(request) => serde_json::to_vec(&federation::answer(observatory.federation.as_deref(), request)),
         Request::Peers => serde_json::to_vec(&observatory.peers()),
     };
     stream.write_all(&reply?)

@@ -3,11 +3,12 @@
 pub mod admin;
 mod crew;
 mod data_dir;
+pub mod federation;
 mod seeds;
 mod sessions;
 mod status;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -49,6 +50,9 @@ impl Plan {
                 .iter()
                 .try_for_each(|admission| check_membership(&admission.membership(), eid))
                 .map_err(Failure::usage)?;
+        }
+        if let Some(federation) = &config.federation {
+            iacp_gateway::Tls::load(federation).context("federation").map_err(Failure::usage)?;
         }
         let backend =
             BackendChoice::plan(&config.dataplane, &config.listen).context("dataplane.backend")?;
@@ -100,6 +104,7 @@ impl Node {
         let saved = store.load(&records)?;
         let charter = Charter::open(contact.eid, admission, &saved, &config.network);
         check_membership(&charter.view().membership, contact.eid)?;
+        let own_node = own_client(&config, &charter.view().membership, listeners[0][0].address());
         let tables = Arc::new(Tables::new(charter.view().clone(), records));
         let fabric = Arc::new(Fabric::new(cores.workers.len(), cores.verify.len()));
         let caller = Caller::new(config.network.clone(), Some(identity.clone()), &mut rand::rng());
@@ -138,6 +143,7 @@ impl Node {
         start_verifiers(&mut crew, &config, &cores, &identity, &facts)?;
         let sessions = sessions::start(&mut crew, &config.sessions, &cores, &identity, &facts)?;
         start_workers(&mut crew, &config, &cores, &backend, listeners, sessions.ports, &facts)?;
+        let federation = federation::start(&mut crew, &config, &cores.housekeeping, own_node)?;
         let observatory = Arc::new(Observatory {
             facts,
             backend,
@@ -145,6 +151,7 @@ impl Node {
             threads: crew.roll(),
             sessions: sessions.tally,
             started: Now::read(),
+            federation,
         });
         let (socket, shared) = (admin::bind(data_dir.path())?, observatory.clone());
         crew.detach("admin", &cores.housekeeping, move || admin::serve(&socket, &shared))?;
@@ -167,12 +174,29 @@ impl Node {
 
     /// Hands over to the other replicas, stops every thread and closes the store cleanly.
     pub fn stop(self) {
+        self.observatory.federation.iter().for_each(|gateway| gateway.stop());
         let (fabric, started) = (&self.observatory.facts.fabric, Instant::now());
         self.backstage.leave(fabric);
         while !fabric.is_stopping() && started.elapsed() < self.leave_timeout {
             std::thread::sleep(Duration::from_millis(2));
         }
         drop(self.crew);
+    }
+}
+
+/// How a client in this process reaches the overlay.
+fn own_client(config: &Config, membership: &Membership, mut address: SocketAddr) -> iacp_client::Config {
+    match address.ip() {
+        IpAddr::V4(ip) if ip.is_unspecified() => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(ip) if ip.is_unspecified() => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    iacp_client::Config {
+        via: vec![address.into()],
+        network: config.network.clone(),
+        trust: membership.roster().map(|roster| roster.admin()),
+        state_dir: Some(config.data_dir.join("client")),
+        ..Default::default()
     }
 }
 

@@ -22,6 +22,22 @@ pub struct Dns {
 }
 
 impl Dns {
+    /// The `HOST:PORT` of each SRV record of `name`, the most preferred first.
+    pub fn services(&self, name: &str) -> anyhow::Result<Vec<String>> {
+        let lookup = self.ask(async |resolver| resolver.srv_lookup(name).await)?;
+        let services = lookup.answers().iter().filter_map(|record| match &record.data {
+            // A target of "." says that there is no such service.
+            RData::SRV(srv) if !srv.target.is_root() => Some((
+                (srv.priority, Reverse(srv.weight)),
+                format!("{}:{}", srv.target.to_ascii(), srv.port),
+            )),
+            _ => None,
+        });
+        let mut services: Vec<_> = services.collect();
+        services.sort();
+        Ok(services.into_iter().map(|(_, target)| target).collect())
+    }
+
     /// Each lookup has a new resolver, so none remembers a failure or an outdated `resolv.conf`.
     fn ask<T>(
         &self,
@@ -56,19 +72,7 @@ impl Dns {
 
 impl Names for Dns {
     fn targets(&self, domain: &str) -> anyhow::Result<Vec<String>> {
-        let name = format!("_iacp-dht._udp.{domain}.");
-        let lookup = self.ask(async |resolver| resolver.srv_lookup(name).await)?;
-        let services = lookup.answers().iter().filter_map(|record| match &record.data {
-            // A target of "." says that there is no such service.
-            RData::SRV(srv) if !srv.target.is_root() => Some((
-                (srv.priority, Reverse(srv.weight)),
-                format!("{}:{}", srv.target.to_ascii(), srv.port),
-            )),
-            _ => None,
-        });
-        let mut services: Vec<_> = services.collect();
-        services.sort();
-        Ok(services.into_iter().map(|(_, target)| target).collect())
+        self.services(&format!("_iacp-dht._udp.{domain}."))
     }
 
     fn addresses(&self, host_and_port: &str) -> anyhow::Result<Vec<SocketAddr>> {

@@ -11,7 +11,7 @@ use iacp_control::threads::Backstage;
 use iacp_planes::Fabric;
 use iacp_proto::wire::{canonical, is_unicast};
 
-use self::dns::{Dns, Names};
+pub(super) use self::dns::{Dns, Names};
 use crate::config::Seed;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
