@@ -79,7 +79,9 @@ fn answer(mut stream: &UnixStream, observatory: &Observatory) -> io::Result<()> 
     let reply = match serde_json::from_str(&line)? {
         Request::Status => serde_json::to_vec(&observatory.status()),
         Request::Conflicts => serde_json::to_vec(&observatory.conflicts()),
-        Request::Federation(request) => serde_json::to_vec(&federation::answer(observatory.federation.as_deref(), request)),
+        Request::Federation(request) => {
+            serde_json::to_vec(&federation::answer(observatory.federation.as_deref(), request))
+        }
         Request::Peers => serde_json::to_vec(&observatory.peers()),
     };
     stream.write_all(&reply?)

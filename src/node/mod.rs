@@ -185,7 +185,11 @@ impl Node {
 }
 
 /// How a client in this process reaches the overlay.
-fn own_client(config: &Config, membership: &Membership, mut address: SocketAddr) -> iacp_client::Config {
+fn own_client(
+    config: &Config,
+    membership: &Membership,
+    mut address: SocketAddr,
+) -> iacp_client::Config {
     match address.ip() {
         IpAddr::V4(ip) if ip.is_unspecified() => address.set_ip(Ipv4Addr::LOCALHOST.into()),
         IpAddr::V6(ip) if ip.is_unspecified() => address.set_ip(Ipv6Addr::LOCALHOST.into()),

@@ -14,6 +14,7 @@ mod cli;
 mod cores;
 mod dev;
 mod faults;
+mod federation;
 mod fleets;
 mod keep;
 mod keys;

@@ -65,7 +65,9 @@ pub enum AgentError {
     Private(String),
     #[error("an agent needs an endpoint, or an EID to follow")]
     NoEndpoint,
-    #[error("no endpoint is public: private addresses, internal names and URIs with credentials are never exported")]
+    #[error(
+        "no endpoint is public: private addresses, internal names and URIs with credentials are never exported"
+    )]
     NoPublicEndpoint,
 }
 
@@ -84,7 +86,8 @@ impl Agent {
             return Err(AgentError::TooLarge);
         } else if let Some(text) = texts.find(|it| it.is_empty() || it.contains(char::is_control)) {
             return Err(AgentError::BadText(text.clone()));
-        } else if let Some(uri) = uris().find(|it| it.contains(' ') || url::Url::parse(it).is_err()) {
+        } else if let Some(uri) = uris().find(|it| it.contains(' ') || url::Url::parse(it).is_err())
+        {
             return Err(AgentError::BadUri(uri.clone()));
         } else if let Some(uri) = self.card_uri.as_ref().filter(|it| !it.starts_with("https://")) {
             return Err(AgentError::CardNotHttps(uri.clone()));
@@ -102,7 +105,8 @@ impl Agent {
     /// 6.4. Takes out each value that must not leave the site, and gives those.
     pub(crate) fn redact(&mut self, internal: &[String]) -> Result<Vec<String>, AgentError> {
         let redactor = Redactor { internal_domains: internal };
-        let (text, uri) = (|it: &mut String| redactor.hides(it), |it: &mut String| redactor.hides_uri(it));
+        let (text, uri) =
+            (|it: &mut String| redactor.hides(it), |it: &mut String| redactor.hides_uri(it));
         if let Some(text) = [&self.id, &self.kind].into_iter().find(|it| redactor.hides(it)) {
             return Err(AgentError::Private(text.clone()));
         }

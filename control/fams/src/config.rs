@@ -319,7 +319,9 @@ impl Pattern {
         let Some((head, rest)) = self.0.split_once('*') else { return self.0 == text };
         let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
         let between = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
-        let find = |text| middle.split('*').try_fold(text, |text, part| Some(str::split_once(text, part)?.1));
+        let find = |text| {
+            middle.split('*').try_fold(text, |text, part| Some(str::split_once(text, part)?.1))
+        };
         between.and_then(find).is_some()
     }
 

@@ -160,7 +160,13 @@ impl Origin {
     }
 
     /// Serves the agent that is due first, and gives its new record if it needs one.
-    pub fn serve(&mut self, now: Now, config: &Config, directory: &Directory, rng: &mut StdRng) -> Option<Record> {
+    pub fn serve(
+        &mut self,
+        now: Now,
+        config: &Config,
+        directory: &Directory,
+        rng: &mut StdRng,
+    ) -> Option<Record> {
         let (_, id) = self.agenda.pop_first()?;
         self.changed.remove(&id);
         self.is_signed |= self.changed.is_empty();

@@ -90,12 +90,17 @@ impl Record {
         let mut tlvs = Tlvs(bytes);
         let Some((_, jws)) = tlvs.find(|tlv| tlv.0 == tlv::SIGNATURE) else {
             let is_whole = tlvs.0.is_empty();
-            return Err(if is_whole { RecordError::Missing(tlv::SIGNATURE) } else { RecordError::Truncated });
+            return Err(if is_whole {
+                RecordError::Missing(tlv::SIGNATURE)
+            } else {
+                RecordError::Truncated
+            });
         };
         let signature_end = bytes.len() - tlvs.0.len();
         let claimed = jws::payload_bytes(jws).map(|signed| signed + tlv::HEADER_BYTES + jws.len());
         // A length that cannot be right is left for the signature check to refuse.
-        let fits = |&end: &usize| bytes.get(signature_end..end).is_some_and(|it| Tlvs(it).are_whole());
+        let fits =
+            |&end: &usize| bytes.get(signature_end..end).is_some_and(|it| Tlvs(it).are_whole());
         let (record, rest) = bytes.split_at(claimed.filter(fits).unwrap_or(signature_end));
         *bytes = rest;
         Self::parse(record)

@@ -49,7 +49,9 @@ impl Redactor<'_> {
             || words.any(|word| {
                 word.parse().is_ok_and(is_private)
                     || word.split(':').any(|part| self.is_internal(part.trim_matches('.')))
-                    || word.split([':', '-']).any(|it| it.trim_matches('.').parse().is_ok_and(is_private))
+                    || word
+                        .split([':', '-'])
+                        .any(|it| it.trim_matches('.').parse().is_ok_and(is_private))
             })
     }
 
@@ -71,7 +73,10 @@ fn is_private(ip: IpAddr) -> bool {
             ip.is_private() || ip.is_loopback() || ip.is_link_local() || is_this_network_or_shared
         }
         IpAddr::V6(ip) => {
-            ip.is_loopback() || ip.is_unspecified() || ip.is_unique_local() || ip.is_unicast_link_local()
+            ip.is_loopback()
+                || ip.is_unspecified()
+                || ip.is_unique_local()
+                || ip.is_unicast_link_local()
         }
     }
 }

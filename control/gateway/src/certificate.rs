@@ -20,9 +20,11 @@ pub struct SelfSigned {
 
 /// With a new Ed25519 key, for partners to pin.
 pub fn self_signed(id: &GatewayId) -> anyhow::Result<SelfSigned> {
-    let (key, mut parameters) = (KeyPair::generate_for(&rcgen::PKCS_ED25519)?, CertificateParams::default());
+    let (key, mut parameters) =
+        (KeyPair::generate_for(&rcgen::PKCS_ED25519)?, CertificateParams::default());
     let (name, year) = (id.to_string().try_into()?, 1970 + (Now::read().unix_ms / YEAR_MS) as i32);
-    parameters.subject_alt_names = vec![if id.is_uri() { SanType::URI(name) } else { SanType::DnsName(name) }];
+    parameters.subject_alt_names =
+        vec![if id.is_uri() { SanType::URI(name) } else { SanType::DnsName(name) }];
     parameters.distinguished_name = DistinguishedName::new();
     parameters.distinguished_name.push(DnType::CommonName, id.to_string());
     parameters.not_before = rcgen::date_time_ymd(year - 1, 1, 1);
@@ -43,6 +45,11 @@ pub(crate) fn load(pem: &Pem) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let all = all.with_context(|| format!("{source} is not PEM"))?;
     ensure!(!all.is_empty(), "{source} holds no certificate");
     Ok(all)
+}
+
+/// The key of the first certificate.
+pub fn first_key(pem: &Pem) -> anyhow::Result<PublicKey> {
+    public_key(&load(pem)?[0])
 }
 
 pub(crate) fn public_key(der: &CertificateDer<'_>) -> anyhow::Result<PublicKey> {

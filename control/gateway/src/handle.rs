@@ -31,7 +31,10 @@ pub(crate) struct Mailbox(SyncSender<Job>, Arc<Waker>);
 
 impl Mailbox {
     /// Runs `job` on the network's thread.
-    pub fn ask<R: Send + 'static>(&self, job: impl FnOnce(&mut Reactor) -> R + Send + 'static) -> anyhow::Result<R> {
+    pub fn ask<R: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Reactor) -> R + Send + 'static,
+    ) -> anyhow::Result<R> {
         let (reply, answer) = mpsc::sync_channel(1);
         // If the thread has gone, the job is dropped and the answer fails.
         _ = self.0.send(Box::new(move |reactor| _ = reply.send(job(reactor))));
@@ -51,7 +54,8 @@ impl Service {
     pub fn open(config: Config, data_dir: &Path, lookup: Lookup) -> anyhow::Result<Self> {
         let (tls, poll) = (Tls::load(&config)?, Poll::new()?);
         let bind = |address| {
-            let mut listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+            let mut listener = TcpListener::bind(address)
+                .with_context(|| format!("cannot listen on {address}"))?;
             poll.registry().register(&mut listener, BELL, Interest::READABLE)?;
             anyhow::Ok(listener)
         };
@@ -61,7 +65,8 @@ impl Service {
         let mut gateway = Gateway::new(Now::read(), config.clone(), key, origins, rand::make_rng());
         let store = Arc::new(Store::open(data_dir, &mut gateway)?);
 
-        let ((post, jobs), (rows, batches)) = (mpsc::sync_channel(MAILBOX_SLOTS), mpsc::sync_channel(1));
+        let ((post, jobs), (rows, batches)) =
+            (mpsc::sync_channel(MAILBOX_SLOTS), mpsc::sync_channel(1));
         let (running, ended) = mpsc::sync_channel(0);
         let mailbox = Mailbox(post, Arc::new(Waker::new(poll.registry(), BELL)?));
         let handle = Handle {
@@ -73,7 +78,8 @@ impl Service {
             ended: Mutex::new(ended),
         };
         let (shared, state) = (store.clone(), Default::default());
-        let reactor = Reactor { gateway, tls, poll, listener, jobs, mailbox, lookup, store, rows, state };
+        let reactor =
+            Reactor { gateway, tls, poll, listener, jobs, mailbox, lookup, store, rows, state };
         let disk = move || {
             shared.save_for_ever(&batches);
             drop(running);
@@ -118,7 +124,8 @@ impl Handle {
 
     /// Adds or replaces a local agent, and returns once it is on disk. Gives what is redacted.
     pub fn add(&self, agent: Agent) -> anyhow::Result<Vec<String>> {
-        let (redacted, limit) = (agent.check(&self.config.internal_domains)?, self.config.records_per_origin);
+        let (redacted, limit) =
+            (agent.check(&self.config.internal_domains)?, self.config.records_per_origin);
         let _editing = self.editing.lock();
         ensure!(
             self.store.put_agent(&agent, limit)?,
@@ -141,7 +148,9 @@ impl Handle {
         let until = Now::read().uptime + MERGE_PATIENCE;
         loop {
             let query = query.clone();
-            if let Some(page) = self.mailbox.ask(move |it| it.gateway.search(Now::read(), &query))? {
+            if let Some(page) =
+                self.mailbox.ask(move |it| it.gateway.search(Now::read(), &query))?
+            {
                 return Ok(page);
             }
             ensure!(Now::read().uptime < until, "a large full sync is being merged; try again");

@@ -61,7 +61,10 @@ impl Reactor {
     pub fn run(mut self) -> io::Result<()> {
         let (mut events, mut is_busy) = (Events::with_capacity(1024), true);
         while !self.has_stopped() {
-            match self.poll.poll(&mut events, Some(if is_busy { Duration::ZERO } else { Gateway::TICK })) {
+            match self
+                .poll
+                .poll(&mut events, Some(if is_busy { Duration::ZERO } else { Gateway::TICK }))
+            {
                 Err(error) if error.kind() != ErrorKind::Interrupted => return Err(error),
                 _ => {}
             }
@@ -98,9 +101,13 @@ impl Reactor {
             let Some(Ok((stream, from))) = self.listener.as_ref().map(TcpListener::accept) else {
                 return false;
             };
-            let Some(link) = self.gateway.accept(Now::read(), from.ip().to_canonical()) else { continue };
+            let Some(link) = self.gateway.accept(Now::read(), from.ip().to_canonical()) else {
+                continue;
+            };
             let tls = ServerConnection::new(self.tls.server.clone()).map_err(io::Error::other);
-            if let Err(error) = tls.and_then(|tls| self.adopt(link, Connection::new(stream, tls.into()))) {
+            if let Err(error) =
+                tls.and_then(|tls| self.adopt(link, Connection::new(stream, tls.into())))
+            {
                 self.gateway.lost(Now::read(), link, error.to_string());
             }
         }
@@ -117,7 +124,8 @@ impl Reactor {
     fn read(&mut self) {
         let State { connections, next_reader, .. } = &self.state;
         let in_turn = connections.range(next_reader..).chain(connections.range(..next_reader));
-        let ready = in_turn.filter(|(_, it)| it.can_read() || it.end.is_some()).map(|(&link, _)| link);
+        let ready =
+            in_turn.filter(|(_, it)| it.can_read() || it.end.is_some()).map(|(&link, _)| link);
         let until = Now::read().uptime + READING_A_TURN;
         for link in Vec::from_iter(ready) {
             let now = Now::read();
@@ -141,7 +149,9 @@ impl Reactor {
         }
         self.gateway.receive(now, link, &plaintext);
         // The end must not overtake messages that wait behind a merge.
-        let Some(cause) = connection.end.clone().filter(|_| self.gateway.wants_input(link)) else { return };
+        let Some(cause) = connection.end.clone().filter(|_| self.gateway.wants_input(link)) else {
+            return;
+        };
         match connection.fallback.take().filter(|_| !connection.is_secured) {
             Some((peer, addresses)) => self.connect(link, peer, addresses, cause),
             None => self.gateway.lost(now, link, cause),
@@ -184,7 +194,11 @@ impl Reactor {
                 if let Some(connection) = self.state.connections.get_mut(&link) {
                     connection.write(&farewell);
                     connection.tls.send_close_notify();
-                    let grace = if connection.is_writable || connection.is_secured { LINGER } else { Duration::ZERO };
+                    let grace = if connection.is_writable || connection.is_secured {
+                        LINGER
+                    } else {
+                        Duration::ZERO
+                    };
                     connection.linger_until = Some(Now::read().uptime + grace);
                 }
             }
@@ -192,7 +206,13 @@ impl Reactor {
     }
 
     /// Each lookup has a thread, so that one slow name holds up no other peer.
-    fn resolve(&mut self, link: LinkId, peer: GatewayId, address: Address, attempt: usize) -> anyhow::Result<()> {
+    fn resolve(
+        &mut self,
+        link: LinkId,
+        peer: GatewayId,
+        address: Address,
+        attempt: usize,
+    ) -> anyhow::Result<()> {
         ensure!(!self.state.lookups.contains(&peer), "{address} is slow to resolve");
         let (lookup, mailbox, name) = (self.lookup.clone(), self.mailbox.clone(), peer.clone());
         std::thread::Builder::new().name("federation-dns".into()).spawn(move || {
@@ -217,7 +237,13 @@ impl Reactor {
     }
 
     /// Dials the first of `addresses` that does not fail at once. `cause` is the last failure.
-    fn connect(&mut self, link: LinkId, peer: String, mut addresses: Vec<SocketAddr>, mut cause: String) {
+    fn connect(
+        &mut self,
+        link: LinkId,
+        peer: String,
+        mut addresses: Vec<SocketAddr>,
+        mut cause: String,
+    ) {
         while !addresses.is_empty() {
             let address = addresses.remove(0);
             let dialled = TcpStream::connect(address).and_then(|stream| {
@@ -251,7 +277,8 @@ impl Reactor {
     pub fn reload(&mut self, config: Config, tls: Tls) -> anyhow::Result<()> {
         let Config { certificate, key, ca, peer, origin, .. } = config.clone();
         ensure!(
-            config == Config { certificate, key, ca, peer, origin, ..self.gateway.config().clone() },
+            config
+                == Config { certificate, key, ca, peer, origin, ..self.gateway.config().clone() },
             "only peers, origins, certificates and the key can be reloaded; the rest needs a restart"
         );
         let (now, key) = (Now::read(), (!tls.has_key_of(&self.tls)).then(|| tls.signing_key()));

@@ -8,7 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use iacp_fams::{Agent, Gateway, Row};
-use redb::{Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition, WriteTransaction};
+use redb::{
+    Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition,
+    WriteTransaction,
+};
 
 const FORMAT: &str = "1";
 const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
@@ -94,7 +97,10 @@ impl Store {
     }
 
     /// When this returns `Ok`, the change survives a power cut.
-    fn commit<R>(&self, change: impl FnOnce(&WriteTransaction) -> anyhow::Result<R>) -> anyhow::Result<R> {
+    fn commit<R>(
+        &self,
+        change: impl FnOnce(&WriteTransaction) -> anyhow::Result<R>,
+    ) -> anyhow::Result<R> {
         let mut held = self.database.lock().expect("no holder panics");
         let attempt = || {
             let database = held.take().map_or_else(|| builder().open(&self.path), Ok)?;
@@ -133,6 +139,9 @@ fn identify(database: &Database) -> anyhow::Result<()> {
         other => other?,
     };
     let format = meta.get("format")?.map_or(String::new(), |it| it.value().to_owned());
-    ensure!(format == FORMAT, "the store has format {format}, and this program reads format {FORMAT}");
+    ensure!(
+        format == FORMAT,
+        "the store has format {format}, and this program reads format {FORMAT}"
+    );
     Ok(())
 }

@@ -8,7 +8,10 @@ use iacp_fams::{Config, Credentials, Keys, SigningKey};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{PrivateKeyDer, ServerName, UnixTime};
 use rustls::version::TLS13;
-use rustls::{AlertDescription, CertificateError, ClientConfig, ClientConnection, Connection, Error, ServerConfig};
+use rustls::{
+    AlertDescription, CertificateError, ClientConfig, ClientConnection, Connection, Error,
+    ServerConfig,
+};
 use webpki::KeyUsage;
 
 use crate::certificate;
@@ -28,17 +31,20 @@ impl Tls {
     /// Validates `config`, and reads and checks every file that it names.
     pub fn load(config: &Config) -> anyhow::Result<Self> {
         config.validate().map_err(|error| anyhow!(error))?;
-        let chain = certificate::load(config.certificate.as_ref().context("certificate is missing")?);
+        let chain =
+            certificate::load(config.certificate.as_ref().context("certificate is missing")?);
         let chain = chain.context("certificate")?;
         let (id, names) = (config.gateway_id.to_string(), certificate::names(&chain[0]));
         certificate::public_key(&chain[0]).context("certificate")?;
         ensure!(names.contains(&id), "the certificate is for {names:?}, not for gateway_id {id}");
         let path = config.key.as_ref().context("key is missing")?;
-        let key = PrivateKeyDer::from_pem_file(path).with_context(|| format!("key: {}", path.display()))?;
+        let key = PrivateKeyDer::from_pem_file(path)
+            .with_context(|| format!("key: {}", path.display()))?;
         SigningKey::from_der(key.secret_der()).context("key")?;
 
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-        let verifier = Arc::new(Verifier::load(config, provider.signature_verification_algorithms)?);
+        let verifier =
+            Arc::new(Verifier::load(config, provider.signature_verification_algorithms)?);
         let mut server = ServerConfig::builder_with_provider(provider.clone())
             .with_protocol_versions(&[&TLS13])?
             .with_client_cert_verifier(verifier.clone())
@@ -51,14 +57,17 @@ impl Tls {
             .with_client_auth_cert(chain, key.clone_key())?;
         (server.alpn_protocols, client.alpn_protocols) = (vec![ALPN.into()], vec![ALPN.into()]);
         // Sessions are long, and each must show its certificate under today's trust.
-        (server.send_tls13_tickets, client.resumption) = (0, rustls::client::Resumption::disabled());
+        (server.send_tls13_tickets, client.resumption) =
+            (0, rustls::client::Resumption::disabled());
 
         let mut origins = Keys::new();
         for origin in &config.origin {
             let id = origin.gateway_id.to_string();
             let keys = || {
                 let named = |der: &_| certificate::names(der).contains(&id);
-                let all = Vec::from_iter(certificate::load(&origin.certificate)?.into_iter().filter(named));
+                let all = Vec::from_iter(
+                    certificate::load(&origin.certificate)?.into_iter().filter(named),
+                );
                 ensure!(!all.is_empty(), "its certificate does not name it");
                 all.iter().map(certificate::public_key).collect()
             };
@@ -92,7 +101,8 @@ impl Tls {
             Connection::Client(_) => KeyUsage::server_auth(),
             Connection::Server(_) => KeyUsage::client_auth(),
         };
-        let ids = self.verifier.ids(leaf, intermediates, usage, UnixTime::now()).map_err(explain)?;
+        let ids =
+            self.verifier.ids(leaf, intermediates, usage, UnixTime::now()).map_err(explain)?;
         let key = certificate::public_key(leaf).map_err(|error| format!("TLS: {error}"))?;
         Ok(Credentials { ids, key })
     }
@@ -102,7 +112,9 @@ pub(crate) fn explain(error: Error) -> String {
     use AlertDescription::{BadCertificate, CertificateExpired, CertificateUnknown, UnknownCA};
     match error {
         Error::InvalidCertificate(CertificateError::Other(why)) => format!("TLS: {why}"),
-        Error::AlertReceived(alert @ (BadCertificate | CertificateExpired | CertificateUnknown | UnknownCA)) => {
+        Error::AlertReceived(
+            alert @ (BadCertificate | CertificateExpired | CertificateUnknown | UnknownCA),
+        ) => {
             format!("TLS: the peer does not trust this gateway's certificate ({alert:?})")
         }
         Error::NoApplicationProtocol => "TLS: ALPN \"fams\" was not offered".into(),

@@ -10,7 +10,9 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, TrustAnchor, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{CertificateError, DigitallySignedStruct, DistinguishedName, Error, OtherError, SignatureScheme};
+use rustls::{
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, OtherError, SignatureScheme,
+};
 use webpki::{EndEntityCert, KeyUsage};
 
 use crate::certificate;
@@ -26,7 +28,9 @@ impl Trust {
         let load = |pem: Option<&Pem>| pem.map_or(Ok(Vec::new()), certificate::load);
         let mut trust = Self { pinned: load(pinned).context("certificate")?, ..Self::default() };
         for der in load(authorities).context("ca")? {
-            trust.authorities.push(webpki::anchor_from_trusted_cert(&der).context("ca")?.to_owned());
+            trust
+                .authorities
+                .push(webpki::anchor_from_trusted_cert(&der).context("ca")?.to_owned());
             // A self-signed certificate is its own authority.
             trust.pinned.push(der);
         }
@@ -49,11 +53,15 @@ impl Verifier {
             let trust = Trust::load(peer.certificate.as_ref(), peer.ca.as_ref())
                 .with_context(|| format!("peer {id}"))?;
             ensure!(
-                peer.certificate.is_none() || trust.pinned.iter().any(|it| certificate::names(it).contains(&id)),
+                peer.certificate.is_none()
+                    || trust.pinned.iter().any(|it| certificate::names(it).contains(&id)),
                 "peer {id}: its certificate does not name it"
             );
             if trust.pinned.is_empty() {
-                ensure!(config.ca.is_some(), "peer {id} needs a certificate or a ca, or the section needs a ca");
+                ensure!(
+                    config.ca.is_some(),
+                    "peer {id} needs a certificate or a ca, or the section needs a ca"
+                );
             } else {
                 own.insert(id, trust);
             }
@@ -62,27 +70,46 @@ impl Verifier {
     }
 
     /// At least one.
-    pub fn ids(&self, leaf: &CertificateDer<'_>, intermediates: &[CertificateDer<'_>], usage: KeyUsage, now: UnixTime) -> Result<Vec<String>, Error> {
+    pub fn ids(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        usage: KeyUsage,
+        now: UnixTime,
+    ) -> Result<Vec<String>, Error> {
         let parsed = EndEntityCert::try_from(leaf).or(Err(CertificateError::BadEncoding))?;
         let mut problem = "the certificate names no gateway".to_owned();
         let mut ids = certificate::names(leaf);
         ids.retain(|id| {
             let Trust { pinned, authorities } = self.own.get(id).unwrap_or(&self.common);
             let all = self.algorithms.all;
-            let why = match parsed.verify_for_usage(all, authorities, intermediates, now, usage, None, None) {
+            let why = match parsed.verify_for_usage(
+                all,
+                authorities,
+                intermediates,
+                now,
+                usage,
+                None,
+                None,
+            ) {
                 Ok(_) => return true,
                 // Dates are checked before all else, so they bind a pinned certificate too.
                 Err(webpki::Error::CertExpired { .. }) => "it has expired".to_owned(),
                 Err(webpki::Error::CertNotValidYet { .. }) => "it is not valid yet".to_owned(),
                 Err(_) if pinned.iter().any(|it| it == leaf) => return true,
-                Err(webpki::Error::UnknownIssuer) => "it is neither pinned nor from a ca for that name".to_owned(),
+                Err(webpki::Error::UnknownIssuer) => {
+                    "it is neither pinned nor from a ca for that name".to_owned()
+                }
                 Err(error) => error.to_string(),
             };
             problem = format!("the certificate of {} is not trusted: {why}", id.escape_debug());
             false
         });
         if ids.is_empty() {
-            return Err(CertificateError::Other(OtherError(Arc::new(std::io::Error::other(problem)))).into());
+            return Err(CertificateError::Other(OtherError(Arc::new(std::io::Error::other(
+                problem,
+            ))))
+            .into());
         }
         Ok(ids)
     }
@@ -117,8 +144,16 @@ macro_rules! handshake_signatures {
 
 impl ServerCertVerifier for Verifier {
     /// The name is compared when the OPEN comes, so that a mismatch gets its NOTIFICATION.
-    fn verify_server_cert(&self, leaf: &CertificateDer<'_>, intermediates: &[CertificateDer<'_>], _: &ServerName<'_>, _: &[u8], now: UnixTime) -> Result<ServerCertVerified, Error> {
-        self.ids(leaf, intermediates, KeyUsage::server_auth(), now).map(|_| ServerCertVerified::assertion())
+    fn verify_server_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        _: &ServerName<'_>,
+        _: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        self.ids(leaf, intermediates, KeyUsage::server_auth(), now)
+            .map(|_| ServerCertVerified::assertion())
     }
 
     handshake_signatures!();
@@ -130,8 +165,14 @@ impl ClientCertVerifier for Verifier {
         &[]
     }
 
-    fn verify_client_cert(&self, leaf: &CertificateDer<'_>, intermediates: &[CertificateDer<'_>], now: UnixTime) -> Result<ClientCertVerified, Error> {
-        self.ids(leaf, intermediates, KeyUsage::client_auth(), now).map(|_| ClientCertVerified::assertion())
+    fn verify_client_cert(
+        &self,
+        leaf: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        now: UnixTime,
+    ) -> Result<ClientCertVerified, Error> {
+        self.ids(leaf, intermediates, KeyUsage::client_auth(), now)
+            .map(|_| ClientCertVerified::assertion())
     }
 
     handshake_signatures!();

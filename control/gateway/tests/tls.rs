@@ -37,8 +37,16 @@ impl World {
     }
 
     /// A gateway that trusts the common authority, with a P-256 certificate from `issuer`.
-    fn issue(&self, issuer: &Authority, id: &str, change: impl FnOnce(&mut CertificateParams)) -> Config {
-        let (key, mut parameters) = (KeyPair::generate().unwrap(), CertificateParams::new([id.to_owned()]).unwrap());
+    fn issue(
+        &self,
+        issuer: &Authority,
+        id: &str,
+        change: impl FnOnce(&mut CertificateParams),
+    ) -> Config {
+        let (key, mut parameters) = (
+            KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap(),
+            CertificateParams::new([id.to_owned()]).unwrap(),
+        );
         change(&mut parameters);
         let path = self.dir.path().join(format!("{}.key", rand::random::<u64>()));
         std::fs::write(&path, key.serialize_pem()).unwrap();
@@ -66,7 +74,8 @@ impl Running {
     /// Every name has these `addresses`.
     fn start(config: Config, addresses: Vec<SocketAddr>) -> Self {
         let dir = TempDir::new().unwrap();
-        let service = Service::open(config, dir.path(), Arc::new(move |_| Ok(addresses.clone()))).unwrap();
+        let service =
+            Service::open(config, dir.path(), Arc::new(move |_| Ok(addresses.clone()))).unwrap();
         std::thread::spawn(service.network);
         std::thread::spawn(service.disk);
         Self(service.handle, dir)
@@ -90,7 +99,8 @@ impl Running {
     fn greet_with(&self, tls: &Tls, id: &str) -> Outcome {
         let socket = TcpStream::connect(self.address()).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        let mut stream = rustls::StreamOwned::new(tls.dial("m.example", self.address().ip()).unwrap(), socket);
+        let mut stream =
+            rustls::StreamOwned::new(tls.dial("m.example", self.address().ip()).unwrap(), socket);
         let (mut hello, mut heard, mut buffer) = (Vec::new(), Vec::new(), [0; 1024]);
         Message::Open { hold_time: 30, gateway_id: id }.write(&mut hello);
         _ = stream.write_all(&hello);
@@ -139,7 +149,9 @@ fn a_certificate_must_be_trusted_current_and_for_the_claimed_id() {
         it.distinguished_name.push(DnType::CommonName, "a.example");
     });
     assert_eq!(m.greet(&subject_only), Outcome::Welcome);
-    let uri = world.issue(&world.ca, "urn:gw:b", |it| it.subject_alt_names = vec![SanType::URI("urn:gw:b".try_into().unwrap())]);
+    let uri = world.issue(&world.ca, "urn:gw:b", |it| {
+        it.subject_alt_names = vec![SanType::URI("urn:gw:b".try_into().unwrap())]
+    });
     assert_eq!(m.greet(&uri), Outcome::Welcome);
 
     assert_eq!(m.greet(&a(|it| it.not_after = rcgen::date_time_ymd(2001, 1, 1))), Outcome::Shut);
@@ -156,7 +168,8 @@ fn a_certificate_must_be_trusted_current_and_for_the_claimed_id() {
 fn a_peers_own_trust_vouches_for_it_alone_and_nothing_else_does() {
     let (world, theirs) = (World::new(), authority("b's"));
     let a = world.member("a.example");
-    let expired = world.issue(&theirs, "e.example", |it| it.not_after = rcgen::date_time_ymd(2001, 1, 1));
+    let expired =
+        world.issue(&theirs, "e.example", |it| it.not_after = rcgen::date_time_ymd(2001, 1, 1));
     let peers = vec![
         PeerConfig { certificate: a.certificate.clone(), ..peer("a.example") },
         PeerConfig { ca: Some(Pem(theirs.pem())), ..peer("b.example") },
@@ -166,7 +179,13 @@ fn a_peers_own_trust_vouches_for_it_alone_and_nothing_else_does() {
     let m = Running::start(world.gateway(peers), vec![]);
     let from_b = |id| world.issue(&theirs, id, |_| {});
     assert_eq!([m.greet(&a), m.greet(&from_b("b.example"))], [Outcome::Welcome, Outcome::Welcome]);
-    for impostor in [from_b("a.example"), from_b("c.example"), world.member("a.example"), world.member("b.example"), expired] {
+    for impostor in [
+        from_b("a.example"),
+        from_b("c.example"),
+        world.member("a.example"),
+        world.member("b.example"),
+        expired,
+    ] {
         assert_eq!(m.greet(&impostor), Outcome::Shut, "{}", impostor.gateway_id);
     }
 }
@@ -175,7 +194,8 @@ fn a_peers_own_trust_vouches_for_it_alone_and_nothing_else_does() {
 fn there_is_no_session_without_tls_a_client_certificate_and_alpn_fams() {
     let world = World::new();
     let m = Running::start(world.gateway(vec![peer("a.example")]), vec![]);
-    let refused = |why| m.await_status(|it| it.last_refusal.as_ref().is_some_and(|it| it.contains(why)));
+    let refused =
+        |why| m.await_status(|it| it.last_refusal.as_ref().is_some_and(|it| it.contains(why)));
     let greet = |change: &dyn Fn(&mut rustls::ClientConfig)| {
         let mut tls = Tls::load(&world.member("a.example")).unwrap();
         change(Arc::make_mut(&mut tls.client));
@@ -186,10 +206,22 @@ fn there_is_no_session_without_tls_a_client_certificate_and_alpn_fams() {
     refused("was not offered");
     assert_eq!(greet(&|it| it.alpn_protocols.clear()), Outcome::Shut);
     refused("was not negotiated");
-    let anonymous = rustls::ClientConfig::builder().with_root_certificates(rustls::RootCertStore::empty()).with_no_client_auth();
-    assert_eq!(greet(&|it| it.client_auth_cert_resolver = anonymous.client_auth_cert_resolver.clone()), Outcome::Shut);
+    let anonymous = rustls::ClientConfig::builder_with_provider(
+        rustls::crypto::aws_lc_rs::default_provider().into(),
+    )
+    .with_safe_default_protocol_versions()
+    .unwrap()
+    .with_root_certificates(rustls::RootCertStore::empty())
+    .with_no_client_auth();
+    assert_eq!(
+        greet(&|it| it.client_auth_cert_resolver = anonymous.client_auth_cert_resolver.clone()),
+        Outcome::Shut
+    );
     refused("no certificates");
-    TcpStream::connect(m.address()).unwrap().write_all(b"\x01\x01\0\0\0\0\0\x0d\0\x1e\x01\0a").unwrap();
+    TcpStream::connect(m.address())
+        .unwrap()
+        .write_all(b"\x01\x01\0\0\0\0\0\x0d\0\x1e\x01\0a")
+        .unwrap();
     refused("corrupt message");
 }
 
@@ -197,13 +229,17 @@ fn there_is_no_session_without_tls_a_client_certificate_and_alpn_fams() {
 fn a_dialler_tries_each_address_checks_the_server_and_obeys_a_reload() {
     let world = World::new();
     let m = Running::start(world.gateway(vec![peer("a.example")]), vec![]);
-    // Bound without listening, so it refuses, and no other test can take it.
+    // Nothing listens on this socket's own port, so that address refuses.
     let taken = TcpStream::connect(m.address()).unwrap();
     let server = PeerConfig { address: Some("m.example:1".parse().unwrap()), ..peer("m.example") };
     let right = Config { peer: vec![server], ..world.member("a.example") };
     let wrong = Config { ca: Some(Pem(authority("other").pem())), ..right.clone() };
     let a = Running::start(wrong.clone(), vec![taken.local_addr().unwrap(), m.address()]);
-    let fails = |why| a.await_status(|it| it.peers == 0 && it.sessions[0].last_error.as_ref().is_some_and(|it| it.contains(why)));
+    let fails = |why| {
+        a.await_status(|it| {
+            it.peers == 0 && it.sessions[0].last_error.as_ref().is_some_and(|it| it.contains(why))
+        })
+    };
     fails("the certificate of m.example is not trusted");
     a.0.reload(right.clone()).unwrap();
     a.await_status(|it| it.peers == 1);

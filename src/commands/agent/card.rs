@@ -46,7 +46,10 @@ pub fn fill(agent: &mut Agent, path: &Path) -> anyhow::Result<()> {
         .with_context(|| format!("{} is not an A2A agent card of at most 1 MiB", path.display()))?;
     let interfaces = card.supported_interfaces.into_iter().chain(card.additional_interfaces);
     merge(&mut agent.endpoints, card.url.into_iter().chain(interfaces.map(|it| it.url)));
-    merge(&mut agent.capabilities, card.skills.into_iter().flat_map(|it| [it.id].into_iter().chain(it.tags)));
+    merge(
+        &mut agent.capabilities,
+        card.skills.into_iter().flat_map(|it| [it.id].into_iter().chain(it.tags)),
+    );
     merge(&mut agent.authentication, card.security_schemes.into_iter().map(|(name, _)| name));
     agent.provenance = agent.provenance.take().or(card.provider.map(|it| it.organization));
     Ok(())

@@ -85,7 +85,10 @@ impl AgentCommand {
             Self::List(list) => list.run(output),
             Self::Remove { id, source } => {
                 if !ask::<bool>(&source.load()?, Request::Remove(id.clone()))? {
-                    return Err(Failure::new(Exit::Absent, format!("there is no local agent {id:?}")));
+                    return Err(Failure::new(
+                        Exit::Absent,
+                        format!("there is no local agent {id:?}"),
+                    ));
                 }
                 output.print(&json!({ "id": id, "removed": true }), format!("removed {id}"));
                 Ok(())
@@ -108,13 +111,20 @@ impl Add {
             relay: self.relay,
             eid: self.eid,
         };
-        self.card.iter().try_for_each(|path| card::fill(&mut agent, path)).map_err(Failure::usage)?;
+        self.card
+            .iter()
+            .try_for_each(|path| card::fill(&mut agent, path))
+            .map_err(Failure::usage)?;
         let config = self.source.load()?;
         let internal = config.federation.as_ref().map_or(&[][..], |it| &it.internal_domains);
         agent.check(internal).map_err(Failure::usage)?;
         let redacted: Vec<String> = ask(&config, Request::Add(agent.into()))?;
-        let notes: String = redacted.iter().map(|it| format!("\nprivate, so not exported: {it}")).collect();
-        output.print(&json!({ "id": self.id, "redacted": redacted }), format!("added {}{notes}", self.id));
+        let notes: String =
+            redacted.iter().map(|it| format!("\nprivate, so not exported: {it}")).collect();
+        output.print(
+            &json!({ "id": self.id, "redacted": redacted }),
+            format!("added {}{notes}", self.id),
+        );
         Ok(())
     }
 }
@@ -131,11 +141,19 @@ impl List {
         }
         agents.sort_by(|a, b| (&a.origin, &a.agent.id).cmp(&(&b.origin, &b.agent.id)));
         let rows = agents.iter().map(|Listing { agent, origin, .. }| {
-            let cells = row![agent.id, origin, agent.kind, agent.capabilities.join(","), agent.endpoints.join(" ")];
+            let cells = row![
+                agent.id,
+                origin,
+                agent.kind,
+                agent.capabilities.join(","),
+                agent.endpoints.join(" ")
+            ];
             // Partners wrote these, and must not command the terminal.
             cells.map(|cell| cell.replace(char::is_control, "\u{fffd}"))
         });
-        let text = table([row!["id", "origin", "type", "capabilities", "endpoints"]].into_iter().chain(rows));
+        let text = table(
+            [row!["id", "origin", "type", "capabilities", "endpoints"]].into_iter().chain(rows),
+        );
         output.print(&Agents { agents }, text);
         Ok(())
     }

@@ -41,7 +41,8 @@ impl Init {
 
         let made = certificate::self_signed(&self.id)?;
         let [id, listen, address, certificate_name, key_name] =
-            [&self.id, &*self.listen.to_string(), &address.to_string(), &names[0], &names[1]].map(Value::from);
+            [&self.id, &*self.listen.to_string(), &address.to_string(), &names[0], &names[1]]
+                .map(Value::from);
         let section = format!(
             "\n[federation]\ngateway_id = {id}\nlisten = {listen}\ncertificate = {certificate_name}\nkey = {key_name}\n"
         );
@@ -49,7 +50,9 @@ impl Init {
             write_durably(&key, made.key.as_bytes(), Mode::Secret)?;
             write_durably(&certificate, made.certificate.as_bytes(), Mode::Replace)?;
             let append = File::options().create(true).append(true).open(&self.file);
-            append.and_then(|mut file| file.write_all(section.as_bytes())).context(self.file.display().to_string())
+            append
+                .and_then(|mut file| file.write_all(section.as_bytes()))
+                .context(self.file.display().to_string())
         };
         write()?;
 

@@ -41,11 +41,15 @@ fn reload(source: ConfigSource, output: Output) -> Result<(), Failure> {
     iacp_gateway::Tls::load(&section).context("federation").map_err(Failure::usage)?;
     let peers = section.peer.len();
     let reloaded: bool = ask(&config, Request::Reload(section.into()))?;
-    output.print(&json!({ "reloaded": reloaded, "peers": peers }), format!("reloaded; peers: {peers}"));
+    output.print(
+        &json!({ "reloaded": reloaded, "peers": peers }),
+        format!("reloaded; peers: {peers}"),
+    );
     Ok(())
 }
 
 pub fn ask<R: DeserializeOwned>(config: &Config, request: Request) -> anyhow::Result<R> {
-    let answer: Result<R, String> = admin::ask(&config.data_dir, &admin::Request::Federation(request))?;
+    let answer: Result<R, String> =
+        admin::ask(&config.data_dir, &admin::Request::Federation(request))?;
     answer.map_err(|cause| anyhow!(cause))
 }

@@ -17,14 +17,21 @@ pub fn show(status: &Status, output: Output) -> Result<(), Failure> {
         row!["local agents", gateway.local_agents],
         row!["storage", if *storage_failing { "FAILING: see the log" } else { "ok" }],
     ];
-    summary.extend(gateway.withheld.iter().map(|(id, why)| row!["not exported", format!("{id}: {why}")]));
+    summary.extend(
+        gateway.withheld.iter().map(|(id, why)| row!["not exported", format!("{id}: {why}")]),
+    );
     let refused = |last| format!("{} connections; the last, {last}", gateway.refused_connections);
     summary.extend(gateway.last_refusal.iter().map(|last| row!["refused", refused(last)]));
 
     let mut parts = vec![table(summary)];
     parts.extend(gateway.sessions.iter().map(session));
-    let origins = gateway.origins.iter().map(|it| row![it.gateway_id, it.records, it.tombstones, it.added, it.expired]);
-    parts.push(table([row!["origin", "records", "tombstones", "added", "expired"]].into_iter().chain(origins)));
+    let origins = gateway
+        .origins
+        .iter()
+        .map(|it| row![it.gateway_id, it.records, it.tombstones, it.added, it.expired]);
+    parts.push(table(
+        [row!["origin", "records", "tombstones", "added", "expired"]].into_iter().chain(origins),
+    ));
     output.print(status, parts.join("\n"));
     Ok(())
 }

@@ -11,18 +11,26 @@ use iacp_gateway::Handle;
 ///
 /// Silence is not "revoked", so an agent stays as it was. Nor is it "not revoked", so after
 /// `patience` without a confirmed answer the gateway stops vouching for it.
-pub(super) fn for_ever(gateway: &Handle, config: &Config, interval: Duration, patience: Duration) -> anyhow::Result<()> {
+pub(super) fn for_ever(
+    gateway: &Handle,
+    config: &Config,
+    interval: Duration,
+    patience: Duration,
+) -> anyhow::Result<()> {
     let (mut client, mut confirmed) = (None, HashMap::<Eid, Instant>::new());
     loop {
         let followed = gateway.followed()?;
         let answers = resolve(&mut client, config, followed.iter().map(|(_, eid)| *eid).collect());
         let (before, mut news) = (std::mem::take(&mut confirmed), Vec::new());
         for ((id, eid), answer) in followed.into_iter().zip(answers) {
-            let since = before.get(&eid).filter(|_| answer.is_err()).copied().unwrap_or_else(Instant::now);
+            let since =
+                before.get(&eid).filter(|_| answer.is_err()).copied().unwrap_or_else(Instant::now);
             confirmed.insert(eid, since);
             match answer {
                 Ok(whereabouts) => news.push((id, eid, whereabouts)),
-                Err(why) if since.elapsed() > patience => news.push((id, eid, Whereabouts::Gone(why))),
+                Err(why) if since.elapsed() > patience => {
+                    news.push((id, eid, Whereabouts::Gone(why)))
+                }
                 Err(_) => {}
             }
         }
@@ -31,7 +39,11 @@ pub(super) fn for_ever(gateway: &Handle, config: &Config, interval: Duration, pa
     }
 }
 
-fn resolve(client: &mut Option<Client>, config: &Config, eids: Vec<Eid>) -> Vec<Result<Whereabouts, String>> {
+fn resolve(
+    client: &mut Option<Client>,
+    config: &Config,
+    eids: Vec<Eid>,
+) -> Vec<Result<Whereabouts, String>> {
     if eids.is_empty() {
         return Vec::new();
     }
@@ -46,7 +58,9 @@ fn resolve(client: &mut Option<Client>, config: &Config, eids: Vec<Eid>) -> Vec<
 
 fn whereabouts(Resolution { record, standing, .. }: Resolution) -> Whereabouts {
     let Some(content) = record.map(|record| record.content()) else {
-        return Whereabouts::Gone(format!("its key is {standing}, and has no record to be trusted"));
+        return Whereabouts::Gone(format!(
+            "its key is {standing}, and has no record to be trusted"
+        ));
     };
     let locator = content.locator.map(|address| format!("iacp://{address}"));
     Whereabouts::At(content.endpoints.into_iter().chain(locator).collect())

@@ -28,16 +28,25 @@ pub enum Request {
 }
 
 /// `None` unless the config has the section. `own_node` is a client's way to this node.
-pub(super) fn start(crew: &mut Crew, config: &Config, cpus: &CpuList, own_node: iacp_client::Config) -> anyhow::Result<Option<Arc<Handle>>> {
+pub(super) fn start(
+    crew: &mut Crew,
+    config: &Config,
+    cpus: &CpuList,
+    own_node: iacp_client::Config,
+) -> anyhow::Result<Option<Arc<Handle>>> {
     let Some(section) = config.federation.clone() else { return Ok(None) };
-    let (dns, interval, patience) = (Dns { server: config.dns_server }, section.follow_interval, section.ttl);
+    let (dns, interval, patience) =
+        (Dns { server: config.dns_server }, section.follow_interval, section.ttl);
     let lookup = Arc::new(move |address: &Address| addresses(&dns, address));
-    let Service { handle, network, disk } = Service::open(section, &config.data_dir, lookup).context("federation")?;
+    let Service { handle, network, disk } =
+        Service::open(section, &config.data_dir, lookup).context("federation")?;
     let handle = Arc::new(handle);
     crew.detach("federation", cpus, || network().expect("the federation's sockets can be polled"))?;
     crew.detach("federation-disk", cpus, disk)?;
     let shared = handle.clone();
-    crew.detach("follow", cpus, move || _ = follow::for_ever(&shared, &own_node, interval, patience))?;
+    crew.detach("follow", cpus, move || {
+        _ = follow::for_ever(&shared, &own_node, interval, patience)
+    })?;
     Ok(Some(handle))
 }
 

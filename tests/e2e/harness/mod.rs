@@ -3,6 +3,7 @@
 
 mod backend;
 mod churn;
+mod dnsmasq;
 mod lan;
 mod namespace;
 mod overlay;
@@ -21,6 +22,7 @@ use serde_json::Value;
 
 pub use self::backend::Backend;
 pub(crate) use self::backend::{on_af_xdp, on_each_backend};
+pub use self::dnsmasq::Dnsmasq;
 pub use self::lan::{Host, INTERFACE, Lan};
 pub use self::overlay::Overlay;
 pub use self::process::{Ended, Process};

@@ -1,8 +1,5 @@
 //! How a node with no roster to go by finds the others.
 
-use std::net::SocketAddr;
-use std::process::{Child, Command, Stdio};
-
 use nix::sys::signal::Signal;
 
 use super::servers::{OPEN, Servers};
@@ -29,56 +26,19 @@ fn a_node_rejoins_from_its_saved_peers_when_its_seed_is_dead() {
     wait_until("the node to find the other two", || servers.status(3)["peers"] == 2);
 }
 
-/// Serves the zone `test` on loopback, and forwards nothing.
-struct Dnsmasq(Child);
-
-impl Dnsmasq {
-    /// `nodes` are the targets of `overlay.test`.
-    fn start(address: SocketAddr, nodes: &[SocketAddr]) -> Self {
-        let mut command = Command::new("dnsmasq");
-        command.args(["--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts"]);
-        command.args(["--bind-interfaces", "--local=/test/", "--host-record=seed.test,127.0.0.1"]);
-        command.arg(format!("--listen-address={}", address.ip()));
-        command.arg(format!("--port={}", address.port()));
-        let service = |node: &SocketAddr| {
-            format!("--srv-host=_iacp-dht._udp.overlay.test,seed.test,{}", node.port())
-        };
-        command.args(nodes.iter().map(service)).stdin(Stdio::null()).stderr(Stdio::null());
-        let mut server = Self(command.spawn().expect("dnsmasq is installed"));
-        wait_until("dnsmasq to listen", || {
-            assert_eq!(server.0.try_wait().unwrap(), None, "dnsmasq has ended");
-            std::net::TcpStream::connect(address).is_ok()
-        });
-        server
-    }
-}
-
-impl Drop for Dnsmasq {
-    fn drop(&mut self) {
-        _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-/// Server 0 has no seeds and does not run yet. Server 1 runs, and has `seed`.
-fn start_joiner(servers: &mut Servers, seed: &str, dns: SocketAddr) {
-    servers.init(OPEN);
-    servers.init(&format!("{OPEN} --bootstrap {seed}"));
-    servers.start_with(1, &format!("--set dns_server={dns}"));
-}
-
 #[test]
 #[ignore = "needs dnsmasq"]
 fn a_node_joins_through_srv_records_that_appear_only_later() {
     let mut servers = Servers::new();
     let [seed, dead, dns] = [0, 8, 9].map(|port| servers.site.address(port));
-    let without_records = Dnsmasq::start(dns, &[]);
+    let without_records = Dnsmasq::start(dns, "_iacp-dht._udp.overlay.test", &[]);
     start_joiner(&mut servers, "overlay.test", dns);
     servers.start(0);
     servers.await_log(1, "bootstrap overlay.test does not resolve yet");
     assert_eq!(servers.status(1)["peers"], 0);
 
     drop(without_records);
-    let _with_records = Dnsmasq::start(dns, &[dead, seed]);
+    let _with_records = Dnsmasq::start(dns, "_iacp-dht._udp.overlay.test", &[dead, seed]);
     servers.await_peers(0..2, 1);
 }
 
@@ -87,7 +47,7 @@ fn a_node_joins_through_srv_records_that_appear_only_later() {
 fn a_node_keeps_its_seeds_when_dns_goes_away() {
     let mut servers = Servers::new();
     let [seed, dns] = [0, 9].map(|port| servers.site.address(port));
-    let with_records = Dnsmasq::start(dns, &[seed]);
+    let with_records = Dnsmasq::start(dns, "_iacp-dht._udp.overlay.test", &[seed]);
     start_joiner(&mut servers, "overlay.test", dns);
     servers.await_log(1, &format!("is at [{seed}]"));
 
@@ -102,7 +62,7 @@ fn a_node_keeps_its_seeds_when_dns_goes_away() {
 fn the_configured_dns_server_resolves_host_names_too() {
     let mut servers = Servers::new();
     let [seed, dns] = [0, 9].map(|port| servers.site.address(port));
-    let _dns = Dnsmasq::start(dns, &[]);
+    let _dns = Dnsmasq::start(dns, "_iacp-dht._udp.overlay.test", &[]);
     start_joiner(&mut servers, &format!("seed.test:{}", seed.port()), dns);
     servers.start(0);
     servers.await_peers(0..2, 1);

@@ -125,7 +125,14 @@ impl Directory {
     }
 
     /// Rules 2 to 5 of 7.3. The caller has applied rule 1: `record` is authentic.
-    pub fn offer(&mut self, now: u64, key: Digest, record: Record, via: Via, config: &Config) -> Verdict {
+    pub fn offer(
+        &mut self,
+        now: u64,
+        key: Digest,
+        record: Record,
+        via: Via,
+        config: &Config,
+    ) -> Verdict {
         let (version, digest) = (record.version(), record.digest());
         let slot = self.slots.get(&key).copied();
         if let Some(entry) = slot.and_then(|slot| self.entries[slot as usize].as_mut()) {
@@ -148,11 +155,13 @@ impl Directory {
         let origin = self.origins.get_mut(&name).expect("it was just interned");
         origin.longest_ttl = origin.longest_ttl.max(ttl).max(config.ttl.as_secs());
         // By then every older version has expired, even one that never came here.
-        let horizon = version.timestamp.saturating_add(origin.longest_ttl + config.clock_skew.as_secs());
+        let horizon =
+            version.timestamp.saturating_add(origin.longest_ttl + config.clock_skew.as_secs());
         let old = slot.and_then(|slot| self.entry(slot));
         let forget_at = horizon.max(old.map_or(0, |old| old.forget_at));
         let is_withdrawn = version.flag == Flag::Withdraw;
-        let expires_at = if is_withdrawn { forget_at } else { version.timestamp.saturating_add(ttl) };
+        let expires_at =
+            if is_withdrawn { forget_at } else { version.timestamp.saturating_add(ttl) };
         let is_live = now < expires_at;
         if old.is_none() && !is_live {
             return Verdict::Expired;
@@ -174,7 +183,20 @@ impl Directory {
         self.take(slot);
         self.origin(&name).status.added += u64::from(is_added);
         let timestamp = version.timestamp;
-        self.put(slot, Entry { key, origin: name, timestamp, digest, is_withdrawn, forget_at, due_at, record, sources });
+        self.put(
+            slot,
+            Entry {
+                key,
+                origin: name,
+                timestamp,
+                digest,
+                is_withdrawn,
+                forget_at,
+                due_at,
+                record,
+                sources,
+            },
+        );
         self.unsaved.insert(slot);
         self.has_unsaved_withdrawal |= is_withdrawn;
         if is_live { Verdict::Accepted(slot) } else { Verdict::Expired }
@@ -184,18 +206,25 @@ impl Directory {
     fn refusal(&self, old: Option<&Entry>, record: &Record, config: &Config) -> Option<Verdict> {
         let Origin { slots, status, .. } = &self.origins[record.origin()];
         let freed = old.and_then(|old| old.record.as_ref()).map_or(0, |old| old.bytes().len());
-        let is_added = record.version().flag == Flag::Announce && !old.is_some_and(Entry::is_listed);
+        let is_added =
+            record.version().flag == Flag::Announce && !old.is_some_and(Entry::is_listed);
         if (is_added && status.records >= config.records_per_origin)
             || (old.is_none() && slots.len() >= 2 * config.records_per_origin)
             || status.bytes - freed + record.bytes().len() > config.bytes_per_origin
         {
             return Some(Verdict::OriginFull);
         }
-        (old.is_none() && self.slots.len() >= config.records_limit).then_some(Verdict::DirectoryFull)
+        (old.is_none() && self.slots.len() >= config.records_limit)
+            .then_some(Verdict::DirectoryFull)
     }
 
     /// 7.1: `peer` no longer offers anything but `kept`. What nobody else offers goes.
-    pub fn retain_from(&mut self, peer: PeerId, origins: impl Fn(&str) -> bool, kept: &HashSet<Digest>) {
+    pub fn retain_from(
+        &mut self,
+        peer: PeerId,
+        origins: impl Fn(&str) -> bool,
+        kept: &HashSet<Digest>,
+    ) {
         for slot in self.slots_of(origins) {
             let Some(entry) = &mut self.entries[slot as usize] else { continue };
             if entry.sources.contains(peer) && !kept.contains(&entry.key) {
@@ -250,7 +279,9 @@ impl Directory {
     /// Origins are those of authentic records, so the config bounds their number.
     fn intern(&mut self, name: &str) -> Arc<str> {
         let known = self.origins.get_key_value(name).map(|(name, _)| name.clone());
-        known.unwrap_or_else(|| self.origins.entry(name.into()).insert_entry(Origin::default()).key().clone())
+        known.unwrap_or_else(|| {
+            self.origins.entry(name.into()).insert_entry(Origin::default()).key().clone()
+        })
     }
 
     fn origin(&mut self, name: &str) -> &mut Origin {

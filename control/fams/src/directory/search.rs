@@ -52,7 +52,11 @@ impl Index {
     pub fn set(&mut self, slot: Slot, entry: &Entry, is_present: bool) {
         for term in entry.record.iter().filter(|_| entry.is_listed()).flat_map(terms) {
             let posting = (self.hasher.hash_one(term), slot);
-            if is_present { self.postings.insert(posting) } else { self.postings.remove(&posting) };
+            if is_present {
+                self.postings.insert(posting)
+            } else {
+                self.postings.remove(&posting)
+            };
         }
     }
 

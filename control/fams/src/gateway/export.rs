@@ -98,7 +98,11 @@ impl View<'_> {
         let entry = self.directory.entry(slot)?;
         entry.current(self.now).filter(|record| match record.origin() {
             origin if origin == self.own_id => Pattern::any(&self.policy.export, record.id()),
-            origin => record.may_be_relayed() && self.shows_origin(origin) && !entry.sources.contains(self.peer),
+            origin => {
+                record.may_be_relayed()
+                    && self.shows_origin(origin)
+                    && !entry.sources.contains(self.peer)
+            }
         })
     }
 }
@@ -117,7 +121,8 @@ impl Gateway {
             return out;
         }
         let (directory, policy) = (&self.directory, &self.peers[&peer].config);
-        let view = View { directory, own_id: &self.config.gateway_id, peer, policy, now: seconds(now) };
+        let view =
+            View { directory, own_id: &self.config.gateway_id, peer, policy, now: seconds(now) };
         let link = self.links.get_mut(&id).expect("it was just there");
         let feed = link.feed.get_or_insert_with(|| Feed {
             sync: Some(directory.slots_of(|origin| view.shows_origin(origin)).into()),
@@ -139,7 +144,8 @@ impl Gateway {
     fn knows_all_for(&self, now: Now, peer: PeerId) -> bool {
         let mut others = self.peers.iter().filter(|(other, _)| **other != peer);
         let has_relearned = self.origin.is_located()
-            && (self.peers[&peer].config.relay.is_empty() || others.all(|(_, it)| it.has_ever_synced));
+            && (self.peers[&peer].config.relay.is_empty()
+                || others.all(|(_, it)| it.has_ever_synced));
         let is_late = self.is_stopping || now.uptime >= self.started + self.config.restart_grace;
         self.origin.is_signed() && (has_relearned || is_late)
     }

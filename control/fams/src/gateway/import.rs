@@ -28,13 +28,22 @@ pub(super) struct Merge {
 }
 
 impl Gateway {
-    pub(super) fn full_sync(&mut self, now: Now, peer: PeerId, link: &mut Link, mut records: &[u8], more: bool) -> Result<(), End> {
+    pub(super) fn full_sync(
+        &mut self,
+        now: Now,
+        peer: PeerId,
+        link: &mut Link,
+        mut records: &[u8],
+        more: bool,
+    ) -> Result<(), End> {
         link.stage.get_or_insert_default();
         while !records.is_empty() {
             let record = Record::take(&mut records).map_err(Notification::from)?;
             self.import(now, peer, link, record, Via::FullSync(peer))?;
         }
-        let Some(Stage { records, keys, .. }) = link.stage.take_if(|_| !more) else { return Ok(()) };
+        let Some(Stage { records, keys, .. }) = link.stage.take_if(|_| !more) else {
+            return Ok(());
+        };
         let (name, relayed) = (&self.peers[&peer].config.gateway_id, &self.keys);
         self.directory.retain_from(peer, |it| it == &**name || relayed.contains_key(it), &keys);
         let mut merge = Merge { peer, records: records.into_iter(), is_over_limit: false };
@@ -45,14 +54,27 @@ impl Gateway {
     }
 
     /// One that comes before the end of the full sync waits for it (7.4).
-    pub(super) fn update(&mut self, now: Now, peer: PeerId, link: &mut Link, bytes: &[u8]) -> Result<(), End> {
+    pub(super) fn update(
+        &mut self,
+        now: Now,
+        peer: PeerId,
+        link: &mut Link,
+        bytes: &[u8],
+    ) -> Result<(), End> {
         let record = Record::parse(bytes).map_err(Notification::from)?;
         let is_withdrawal = record.version().flag == Flag::Withdraw;
         self.count(peer, if is_withdrawal { Count::Withdrawals } else { Count::Updates });
         self.import(now, peer, link, record, Via::Update(peer))
     }
 
-    fn import(&mut self, now: Now, peer: PeerId, link: &mut Link, record: Record, via: Via) -> Result<(), End> {
+    fn import(
+        &mut self,
+        now: Now,
+        peer: PeerId,
+        link: &mut Link,
+        record: Record,
+        via: Via,
+    ) -> Result<(), End> {
         let key = record.key();
         let record = match self.screen(now, peer, link, &key, record) {
             Ok(record) => record,
@@ -81,7 +103,14 @@ impl Gateway {
     }
 
     /// The checks that need no change to the directory, cheapest first.
-    fn screen(&mut self, now: Now, peer: PeerId, link: &Link, key: &Digest, record: Record) -> Result<Record, Count> {
+    fn screen(
+        &mut self,
+        now: Now,
+        peer: PeerId,
+        link: &Link,
+        key: &Digest,
+        record: Record,
+    ) -> Result<Record, Count> {
         let peer = self.peers.get_mut(&peer).expect("a link's peer exists");
         let (origin, patterns) = (record.origin(), peer.config.import.as_deref());
         let is_first_hand = origin == &*peer.config.gateway_id;
@@ -106,7 +135,11 @@ impl Gateway {
             return Ok(held.clone());
         }
         peer.counts.add(Count::SignatureChecks);
-        if keys.any(|key| record.is_signed_by(key)) { Ok(record) } else { Err(Count::SignatureFailures) }
+        if keys.any(|key| record.is_signed_by(key)) {
+            Ok(record)
+        } else {
+            Err(Count::SignatureFailures)
+        }
     }
 
     /// Says whether the peer has more records of its own than it may.
@@ -133,7 +166,11 @@ impl Gateway {
             return Ok(());
         }
         let (records, bytes) = (self.config.records_per_origin, self.config.bytes_per_origin);
-        Err(self.bar(now, peer, format!("an origin may have {records} records, of {bytes} bytes in all")))
+        Err(self.bar(
+            now,
+            peer,
+            format!("an origin may have {records} records, of {bytes} bytes in all"),
+        ))
     }
 
     /// Goes on with the oldest merge, and after its last slice with the messages that waited.

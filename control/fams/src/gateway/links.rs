@@ -47,13 +47,19 @@ impl Gateway {
     pub fn accept(&mut self, now: Now, from: IpAddr) -> Option<LinkId> {
         let strangers = self.links.values().filter(|link| link.peer.is_none());
         let has_room = strangers.clone().count() < MAX_STRANGERS
-            && strangers.filter(|link| link.caller == Some(from)).count() < MAX_STRANGERS_OF_ADDRESS;
+            && strangers.filter(|link| link.caller == Some(from)).count()
+                < MAX_STRANGERS_OF_ADDRESS;
         let is_taken = has_room && !self.is_stopping && self.handshakes.take(now.uptime);
         self.refused_connections += u64::from(!is_taken);
         is_taken.then(|| self.open_link(now, None, Some(from)))
     }
 
-    pub(super) fn open_link(&mut self, now: Now, peer: Option<PeerId>, caller: Option<IpAddr>) -> LinkId {
+    pub(super) fn open_link(
+        &mut self,
+        now: Now,
+        peer: Option<PeerId>,
+        caller: Option<IpAddr>,
+    ) -> LinkId {
         let link = Link {
             session: Session::new(now.uptime, &self.config),
             peer,
@@ -100,7 +106,8 @@ impl Gateway {
     }
 
     fn is_merging(&self, link: &Link) -> bool {
-        link.session.state >= State::OpenConfirm && self.merges.iter().any(|it| Some(it.peer) == link.peer)
+        link.session.state >= State::OpenConfirm
+            && self.merges.iter().any(|it| Some(it.peer) == link.peer)
     }
 
     pub fn receive(&mut self, now: Now, id: LinkId, bytes: &[u8]) {
@@ -119,7 +126,13 @@ impl Gateway {
         });
     }
 
-    fn handle(&mut self, now: Now, id: LinkId, link: &mut Link, message: &Message<'_>) -> Result<(), End> {
+    fn handle(
+        &mut self,
+        now: Now,
+        id: LinkId,
+        link: &mut Link,
+        message: &Message<'_>,
+    ) -> Result<(), End> {
         let before = link.session.state;
         link.session.handle(now.uptime, &self.config, Event::Received(message))?;
         if let Message::Open { gateway_id, .. } = message {
@@ -130,7 +143,10 @@ impl Gateway {
         peer.counts.add(Count::Messages);
         if before != State::Established {
             peer.counts.add(Count::Sessions);
-            tracing::info!("federation: the session with {} is established", peer.config.gateway_id);
+            tracing::info!(
+                "federation: the session with {} is established",
+                peer.config.gateway_id
+            );
         }
         if !peer.messages.take(now.uptime) {
             let reason = format!("more than {} messages a second", self.config.message_rate);
@@ -147,13 +163,17 @@ impl Gateway {
     fn admit(&mut self, now: Now, id: LinkId, link: &mut Link, name: &str) -> Result<(), End> {
         let named = self.peer_named(name);
         if link.peer.is_some() && link.peer != named {
-            return Err(Code::CERTIFICATE_MISMATCH.because(format!("{name} was not dialled")).into());
+            return Err(Code::CERTIFICATE_MISMATCH
+                .because(format!("{name} was not dialled"))
+                .into());
         }
         let Some(peer) = named else {
             return Err(Code::IMPORT_POLICY.because(format!("{name} is not a peer here")).into());
         };
         if now.uptime < self.peers[&peer].barred_until {
-            return Err(Code::IMPORT_POLICY.because(format!("{name} has just broken a limit")).into());
+            return Err(Code::IMPORT_POLICY
+                .because(format!("{name} has just broken a limit"))
+                .into());
         }
         link.peer = Some(peer);
         // 5.6. Of two from the same side, the older is what a restart has left behind.
@@ -199,7 +219,12 @@ impl Gateway {
     }
 
     /// Lends the link to `act`, and ends it if that fails. What it had staged goes with it (5.4).
-    fn with_link(&mut self, now: Now, id: LinkId, act: impl FnOnce(&mut Self, &mut Link) -> Result<(), End>) {
+    fn with_link(
+        &mut self,
+        now: Now,
+        id: LinkId,
+        act: impl FnOnce(&mut Self, &mut Link) -> Result<(), End>,
+    ) {
         let Some(mut link) = self.links.remove(&id) else { return };
         let Err(end) = act(self, &mut link) else {
             self.links.insert(id, link);

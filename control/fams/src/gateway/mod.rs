@@ -109,9 +109,15 @@ impl Gateway {
     fn originate(&mut self, now: Now) {
         for _ in 0..SIGNATURES_A_TURN {
             if self.origin.is_due(now)
-                && let Some(record) = self.origin.serve(now, &self.config, &self.directory, &mut self.rng)
-                && let Verdict::Accepted(slot) =
-                    self.directory.offer(seconds(now), record.key(), record, Via::Local, &self.config)
+                && let Some(record) =
+                    self.origin.serve(now, &self.config, &self.directory, &mut self.rng)
+                && let Verdict::Accepted(slot) = self.directory.offer(
+                    seconds(now),
+                    record.key(),
+                    record,
+                    Via::Local,
+                    &self.config,
+                )
             {
                 self.spread(now, slot);
             }

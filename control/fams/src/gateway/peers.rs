@@ -46,7 +46,8 @@ impl Gateway {
     }
 
     pub(super) fn dial(&mut self, now: Now) {
-        let is_due = |peer: &Peer| peer.dial.or(peer.session).is_none() && peer.retry_at <= now.uptime;
+        let is_due =
+            |peer: &Peer| peer.dial.or(peer.session).is_none() && peer.retry_at <= now.uptime;
         let due = self.peers.iter().filter(|(_, peer)| !self.is_stopping && is_due(peer));
         let due = due.filter_map(|(&id, peer)| Some((id, peer.config.address.clone()?)));
         for (id, address) in Vec::from_iter(due) {
@@ -87,7 +88,11 @@ impl Gateway {
             if key.is_some() || !has_same_policy {
                 let peer = &self.peers[&id];
                 for link in [peer.dial, peer.session].into_iter().flatten() {
-                    self.close(now, link, Code::ADMINISTRATIVE_SHUTDOWN.because("a new config").into());
+                    self.close(
+                        now,
+                        link,
+                        Code::ADMINISTRATIVE_SHUTDOWN.because("a new config").into(),
+                    );
                 }
             }
             if let Some(new) = new {

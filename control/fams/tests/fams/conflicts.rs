@@ -8,7 +8,14 @@ use crate::rig::*;
 #[test]
 fn only_a_newer_record_replaces_one_and_the_session_stays() {
     let mut rig = Rig::new();
-    let version = |timestamp, note: &str| signed("a", &Agent { provenance: Some(note.into()), ..agent("x") }, timestamp, Flag::Announce);
+    let version = |timestamp, note: &str| {
+        signed(
+            "a",
+            &Agent { provenance: Some(note.into()), ..agent("x") },
+            timestamp,
+            Flag::Announce,
+        )
+    };
     let a = rig.synced("a", &[version(T0, "first")]);
     let cases = [
         (version(T0 + 2, "second"), Count::Accepted),
@@ -22,7 +29,10 @@ fn only_a_newer_record_replaces_one_and_the_session_stays() {
         let before = rig.count("a", count);
         rig.update(a, &record);
         let held = rig.gateway.search(rig.now, &Query::default()).unwrap().agents.remove(0);
-        assert_eq!((rig.count("a", count), held.agent.provenance.unwrap()), (before + 1, "second".into()));
+        assert_eq!(
+            (rig.count("a", count), held.agent.provenance.unwrap()),
+            (before + 1, "second".into())
+        );
     }
     rig.update(a, &announce("a", "at-the-limit", T0 + 300));
     assert_eq!(rig.ids(), ["at-the-limit", "x"]);
@@ -63,8 +73,13 @@ fn a_withdrawn_record_cannot_be_replayed_even_after_a_restart() {
 #[test]
 fn a_tombstone_lasts_for_the_longest_ttl_and_the_skew() {
     let mut rig = Rig::new();
-    let lasting = |id, timestamp, ttl, flag| Record::sign(&agent(id), "a", Version { timestamp, ttl, flag }, &signing_key("a"));
-    rig.synced("a", &[lasting("other", T0, 1000, Flag::Announce), lasting("x", T0, 0, Flag::Withdraw)]);
+    let lasting = |id, timestamp, ttl, flag| {
+        Record::sign(&agent(id), "a", Version { timestamp, ttl, flag }, &signing_key("a"))
+    };
+    rig.synced(
+        "a",
+        &[lasting("other", T0, 1000, Flag::Announce), lasting("x", T0, 0, Flag::Withdraw)],
+    );
     let tombstones = |rig: &Rig| rig.gateway.status(rig.now).origins[0].tombstones;
     rig.restart();
     rig.pass(SECOND * 1299);
@@ -78,7 +93,9 @@ fn a_forged_origin_is_discarded_and_not_passed_on() {
     let mut rig = Rig::with(|config| config.peer[1].relay = patterns(&["*"]));
     let (a, z) = (rig.synced("a", &[]), rig.synced("z", &[]));
     let version = Version { timestamp: T0, ttl: 100, flag: Flag::Announce };
-    let forged = |origin, signer| Record::sign(&Agent { relay: true, ..agent("x") }, origin, version, &signing_key(signer));
+    let forged = |origin, signer| {
+        Record::sign(&Agent { relay: true, ..agent("x") }, origin, version, &signing_key(signer))
+    };
     ["z", "m", "nobody"].into_iter().for_each(|origin| rig.update(a, &forged(origin, "a")));
     assert_eq!(rig.count("a", Count::UnknownOrigins), 3);
     rig.update(a, &forged("a", "z"));

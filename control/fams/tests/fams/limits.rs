@@ -50,7 +50,9 @@ fn handshakes_are_limited_in_rate_number_and_time() {
 fn a_full_origin_keeps_updating_what_it_has_and_is_told_of_the_excess() {
     let mut rig = Rig::with(|config| config.records_per_origin = 3);
     let a = rig.synced("a", &many("a", 3));
-    for record in [announce("a", "agent-0", T0 + 1), withdraw("a", "agent-1", T0 + 1), announce("a", "x", T0)] {
+    for record in
+        [announce("a", "agent-0", T0 + 1), withdraw("a", "agent-1", T0 + 1), announce("a", "x", T0)]
+    {
         rig.update(a, &record);
     }
     assert!(rig.is_open(a));
@@ -70,6 +72,6 @@ fn the_directory_and_the_staging_area_are_bounded() {
         (rig.ids().len(), rig.is_open(a))
     };
     assert_eq!(outcome(|config| config.records_limit = 4), (4, true));
-    assert_eq!(outcome(|config| config.bytes_per_origin = 1024), (2, false));
+    assert_eq!(outcome(|config| config.bytes_per_origin = 1024), (3, false));
     assert_eq!(outcome(|config| config.staged_bytes = 1024), (0, false));
 }

@@ -34,7 +34,10 @@ fn two_hundred_gateways_converge_and_reconverge_after_a_partition() {
     net.run(32);
     assert!((0..SIZE).all(|node| net.sessions(node) == SIZE / 2 - 1));
     let seen = |kind, node| net.ids(100).contains(&id(kind, node));
-    assert_eq!([seen("new", 0), seen("old", 0), seen("new", 1), seen("old", 1)], [true, false, false, true]);
+    assert_eq!(
+        [seen("new", 0), seen("old", 0), seen("new", 1), seen("old", 1)],
+        [true, false, false, true]
+    );
 
     net.split(|_| 0);
     net.run_until(45, |net, node| net.ids(node) == all && net.sessions(node) == SIZE - 1);

@@ -43,7 +43,9 @@ impl Net {
         let mut rng = StdRng::seed_from_u64(seed);
         let certificates = Vec::from_iter((0..size).map(|node| credentials(&name(node))));
         let gateway = |node| {
-            let mut keys = Keys::from_iter(certificates.iter().map(|it| (it.ids[0].clone(), vec![it.key.clone()])));
+            let mut keys = Keys::from_iter(
+                certificates.iter().map(|it| (it.ids[0].clone(), vec![it.key.clone()])),
+            );
             keys.remove(&name(node));
             let config = Config { gateway_id: name(node).parse().unwrap(), ..config(node) };
             config.validate().unwrap();
@@ -89,15 +91,22 @@ impl Net {
                 if self.sides[node] == self.sides[other]
                     && let Some(theirs) = self.gateways[other].accept(self.now, address(node).ip())
                 {
-                    for (from, to) in [((node, link), (other, theirs)), ((other, theirs), (node, link))] {
-                        self.gateways[from.0].secured(self.now, from.1, self.certificates[to.0].clone());
+                    for (from, to) in
+                        [((node, link), (other, theirs)), ((other, theirs), (node, link))]
+                    {
+                        self.gateways[from.0].secured(
+                            self.now,
+                            from.1,
+                            self.certificates[to.0].clone(),
+                        );
                         self.wires.insert(from, to);
                     }
                 }
             }
             Action::Dial { .. } => unreachable!("peers have socket addresses"),
             Action::Close { link, farewell } => {
-                self.in_flight.extend(self.wires.remove(&(node, link)).map(|to| (to, farewell, true)));
+                self.in_flight
+                    .extend(self.wires.remove(&(node, link)).map(|to| (to, farewell, true)));
             }
         }
     }

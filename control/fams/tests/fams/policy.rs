@@ -26,7 +26,14 @@ fn a_peer_hears_only_of_the_agents_listed_for_it() {
 
 #[test]
 fn patterns_match_whole_ids() {
-    let cases = [("*", "", true), ("a", "ab", false), ("a*a", "a", false), ("a*b*c", "a-b-c", true), ("*b*c*", "cb", false), ("*.x", "a.x.y", false)];
+    let cases = [
+        ("*", "", true),
+        ("a", "ab", false),
+        ("a*a", "a", false),
+        ("a*b*c", "a-b-c", true),
+        ("*b*c*", "cb", false),
+        ("*.x", "a.x.y", false),
+    ];
     for (pattern, text, matches) in cases {
         assert_eq!(Pattern(pattern.into()).matches(text), matches, "{pattern} {text}");
     }
@@ -34,15 +41,22 @@ fn patterns_match_whole_ids() {
 
 #[test]
 fn a_record_is_relayed_only_if_the_operator_and_its_scope_both_allow_it() {
-    let records = [scoped("a", "open", true), scoped("a", "closed", false), scoped("far", "far", true)];
+    let records =
+        [scoped("a", "open", true), scoped("a", "closed", false), scoped("far", "far", true)];
     for (relay, expected) in [(&[][..], &[][..]), (&["a"], &[0]), (&["*"], &[0, 2])] {
         for is_early in [true, false] {
-            let mut rig = Rig::with(|config| config.peer.iter_mut().for_each(|it| it.relay = patterns(relay)));
-            let (a, z) = (rig.synced("a", if is_early { &records } else { &[] }), rig.synced("z", &[]));
+            let mut rig = Rig::with(|config| {
+                config.peer.iter_mut().for_each(|it| it.relay = patterns(relay))
+            });
+            let (a, z) =
+                (rig.synced("a", if is_early { &records } else { &[] }), rig.synced("z", &[]));
             let mut relayed = rig.exported(z);
             records.iter().for_each(|record| rig.update(a, record));
             relayed.extend(rig.exported(z));
-            assert_eq!(relayed, Vec::from_iter(expected.iter().map(|&it: &usize| records[it].clone())));
+            assert_eq!(
+                relayed,
+                Vec::from_iter(expected.iter().map(|&it: &usize| records[it].clone()))
+            );
             assert_eq!(rig.exported(a), []);
         }
     }
@@ -51,7 +65,9 @@ fn a_record_is_relayed_only_if_the_operator_and_its_scope_both_allow_it() {
 #[test]
 fn a_relay_ends_its_full_sync_only_after_it_has_relearned() {
     let relay = || Rig::with(|config| config.peer[1].relay = patterns(&["*"]));
-    let (mut rig, has_synced) = (relay(), |bytes: Vec<u8>| messages(&bytes).iter().any(|it| matches!(it, message::Message::FullSync { .. })));
+    let (mut rig, has_synced) = (relay(), |bytes: Vec<u8>| {
+        messages(&bytes).iter().any(|it| matches!(it, message::Message::FullSync { .. }))
+    });
     let z = rig.synced("z", &[]);
     assert!(!has_synced(rig.drain(z)));
     rig.synced("a", &[scoped("a", "x", true)]);
@@ -78,23 +94,55 @@ fn import_refuses_unlisted_ids_and_what_should_not_have_been_relayed() {
     let mut rig = Rig::with(|config| config.peer[0].import = Some(patterns(&["ok-*"])));
     let wordy = Agent { capabilities: vec!["c".into(); 257], ..agent("ok-wordy") };
     let wordy = signed("a", &wordy, T0, Flag::Announce);
-    rig.synced("a", &[scoped("a", "ok-1", false), scoped("a", "no", false), scoped("far", "ok-2", false), wordy]);
+    rig.synced(
+        "a",
+        &[
+            scoped("a", "ok-1", false),
+            scoped("a", "no", false),
+            scoped("far", "ok-2", false),
+            wordy,
+        ],
+    );
     assert_eq!((rig.ids(), rig.count("a", Count::PolicyRejections)), (vec!["ok-1".into()], 3));
 }
 
 #[test]
 fn private_addresses_internal_names_and_places_are_redacted() {
     let private = [
-        "https://10.1.2.3/", "https://172.16.0.1:8443", "http://192.168.1.1", "http://169.254.1.1", "http://127.0.0.1",
-        "http://100.64.0.1", "http://[fe80::1]", "http://[fd00::1]:80", "http://[::ffff:10.0.0.1]", "grpc://0xa.1:1",
-        "http://167772161", "https://db", "https://DB.Internal./", "https://a.svc.cluster.local", "https://a.hq.example.net",
-        "https://user:secret@example.net", "https://example.net/?to=http%3A%2F%2F10.0.0.1", "https://example.net/via/db.lan:80",
-        "geo:48.2,16.3", "file:///srv/agent", "https://example.net/@48.2082,16.3738",
+        "https://10.1.2.3/",
+        "https://172.16.0.1:8443",
+        "http://192.168.1.1",
+        "http://169.254.1.1",
+        "http://127.0.0.1",
+        "http://100.64.0.1",
+        "http://[fe80::1]",
+        "http://[fd00::1]:80",
+        "http://[::ffff:10.0.0.1]",
+        "grpc://0xa.1:1",
+        "http://167772161",
+        "https://db",
+        "https://DB.Internal./",
+        "https://a.svc.cluster.local",
+        "https://a.hq.example.net",
+        "https://user:secret@example.net",
+        "https://example.net/?to=http%3A%2F%2F10.0.0.1",
+        "https://example.net/via/db.lan:80",
+        "geo:48.2,16.3",
+        "file:///srv/agent",
+        "https://example.net/@48.2082,16.3738",
     ];
-    let public = ["https://example.net/v1.2", "https://172.32.0.1", "https://[2001:db8::1]", "https://local.example.net", "did:web:example.net"];
+    let public = [
+        "https://example.net/v1.2",
+        "https://172.32.0.1",
+        "https://[2001:db8::1]",
+        "https://local.example.net",
+        "did:web:example.net",
+    ];
     let leaky = Agent {
         endpoints: private.iter().chain(&public).map(|it| it.to_string()).collect(),
-        capabilities: ["geo:search", "at 48.2082, -16.3738", "host-10.0.0.7"].map(Into::into).into(),
+        capabilities: ["geo:search", "at 48.2082, -16.3738", "host-10.0.0.7"]
+            .map(Into::into)
+            .into(),
         authentication: vec!["kerberos:kdc.corp".into()],
         trust_reference: Some("https://ca.internal/x".into()),
         provenance: Some("built on 192.168.0.9.".into()),
@@ -106,7 +154,11 @@ fn private_addresses_internal_names_and_places_are_redacted() {
     let mut rig = Rig::with(|config| config.internal_domains = internal);
     rig.add(leaky);
     let a = rig.synced("a", &[]);
-    let clean = Agent { endpoints: public.map(Into::into).into(), capabilities: vec!["geo:search".into()], ..agent("x") };
+    let clean = Agent {
+        endpoints: public.map(Into::into).into(),
+        capabilities: vec!["geo:search".into()],
+        ..agent("x")
+    };
     assert_eq!(rig.exported(a)[0].agent(), clean);
 
     assert_eq!(agent("db.internal").check(&[]), Err(AgentError::Private("db.internal".into())));

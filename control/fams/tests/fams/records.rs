@@ -76,7 +76,9 @@ fn unknown_tlvs_are_ignored_and_relayed_unchanged() {
 fn each_algorithm_verifies_under_its_own_key_alone() {
     let p256 = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
     let rsa = RsaKeyPair::generate(aws_lc_rs::rsa::KeySize::Rsa2048).unwrap();
-    let load = |private: &[u8], public: &[u8]| (SigningKey::from_der(private).unwrap(), PublicKey::from_der(public).unwrap());
+    let load = |private: &[u8], public: &[u8]| {
+        (SigningKey::from_der(private).unwrap(), PublicKey::from_der(public).unwrap())
+    };
     let keys = [
         (signing_key("a"), public_key("a")),
         (signing_key("z"), public_key("z")),
@@ -93,7 +95,9 @@ fn each_algorithm_verifies_under_its_own_key_alone() {
 
 #[test]
 fn a_header_must_name_a_key_and_that_keys_algorithm() {
-    let passes = |header| Record::parse(&assemble(PAYLOAD, header, 99)).unwrap().is_signed_by(&public_key("a"));
+    let passes = |header| {
+        Record::parse(&assemble(PAYLOAD, header, 99)).unwrap().is_signed_by(&public_key("a"))
+    };
     assert!(passes(r#"{"x5t#S256":"abc","alg":"Ed25519","other":[1]}"#));
     for header in [
         r#"{"alg":"none","kid":"a"}"#,
@@ -127,16 +131,25 @@ fn a_malformed_record_ends_the_session_with_its_code() {
     let without = |kind| {
         let mut bytes = Vec::new();
         let whole = by_hand(PAYLOAD, 99);
-        Tlvs(&whole).filter(|tlv| tlv.0 != kind).for_each(|(kind, value)| tlv::put(&mut bytes, kind, value));
+        Tlvs(&whole)
+            .filter(|tlv| tlv.0 != kind)
+            .for_each(|(kind, value)| tlv::put(&mut bytes, kind, value));
         bytes
     };
     let mut cases = Vec::from_iter((1..=9).map(|kind| (without(kind), Code(6, 2))));
     cases.push((by_hand(PAYLOAD, 99)[..20].to_vec(), Code(6, 1)));
-    for extra in [&b"\x01\0\x01y"[..], b"\x03\0\x01\xff", b"\x05\0\x01\0", b"\x07\0\x02\0\x09", b"\x08\0\x01\x02"] {
+    for extra in [
+        &b"\x01\0\x01y"[..],
+        b"\x03\0\x01\xff",
+        b"\x05\0\x01\0",
+        b"\x07\0\x02\0\x09",
+        b"\x08\0\x01\x02",
+    ] {
         cases.push((by_hand(&[extra, PAYLOAD].concat(), 99), Code(6, 1)));
     }
     for (bytes, code) in cases {
-        for message in [Message::Update(&bytes), Message::FullSync { more: false, records: &bytes }] {
+        for message in [Message::Update(&bytes), Message::FullSync { more: false, records: &bytes }]
+        {
             let mut rig = Rig::new();
             let a = rig.synced("a", &[]);
             rig.send(a, message);

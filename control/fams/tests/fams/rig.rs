@@ -192,7 +192,9 @@ impl Rig {
     pub fn exported(&mut self, link: LinkId) -> Vec<Record> {
         let mut all = Vec::new();
         for message in messages(&self.drain(link)) {
-            if let Message::FullSync { records: mut bytes, .. } | Message::Update(mut bytes) = message {
+            if let Message::FullSync { records: mut bytes, .. } | Message::Update(mut bytes) =
+                message
+            {
                 while !bytes.is_empty() {
                     all.push(Record::take(&mut bytes).unwrap());
                 }

@@ -25,7 +25,10 @@ fn a_session_passes_through_the_five_states_with_these_bytes() {
     // Any message will do for the first KEEPALIVE.
     rig.send_bytes(link, b"\x01\x02\xff\xfe\0\0\0\x08");
     let status = rig.status("a");
-    assert_eq!((status.state, status.hold_time_s, status.counts[&Count::FullSyncs]), (State::Established, Some(60), 1));
+    assert_eq!(
+        (status.state, status.hold_time_s, status.counts[&Count::FullSyncs]),
+        (State::Established, Some(60), 1)
+    );
     assert_eq!(rig.drain(link), b"\x01\x02\0\0\0\0\0\x08");
     rig.send_bytes(link, b"\x01\x05\0\0\0\0\0\x0f\x05\x02\0\x03no\x1b");
     let status = rig.status("a");
@@ -63,24 +66,35 @@ fn only_the_configured_or_dialled_peer_gets_a_session() {
     rig.open(stranger, "other", 30);
     rig.gateway.secured(rig.now, dialled, credentials("z"));
     rig.open(dialled, "z", 30);
-    assert_eq!([stranger, dialled].map(|link| rig.notified(link)), [Some(Code(5, 1)), Some(Code(2, 3))]);
+    assert_eq!(
+        [stranger, dialled].map(|link| rig.notified(link)),
+        [Some(Code(5, 1)), Some(Code(2, 3))]
+    );
 }
 
 #[test]
 fn a_message_of_65535_octets_is_received() {
     let mut rig = Rig::new();
     let a = rig.establish("a");
-    let sized = |id, bytes| signed("a", &Agent { provenance: Some("p".repeat(bytes)), ..agent(id) }, T0, Flag::Announce);
-    let (large, small) = (Vec::from_iter((27_000..27_003).map(|n| sized("x", n))), Vec::from_iter((0..1000).map(|n| sized("y", n))));
-    let mut pairs = large.iter().flat_map(|x| small.iter().map(move |y| [x.clone(), y.clone()]));
-    rig.segment(a, &pairs.find(|[x, y]| 8 + x.bytes().len() + y.bytes().len() == 65_535).unwrap(), false);
-    assert_eq!(rig.ids(), ["x", "y"]);
+    let sized = |id, bytes| {
+        signed("a", &Agent { provenance: Some("p".repeat(bytes)), ..agent(id) }, T0, Flag::Announce)
+    };
+    // Base64 skips some lengths, so it takes three records to hit any sum.
+    let sizes = |id, range: std::ops::Range<usize>| Vec::from_iter(range.map(|n| sized(id, n)));
+    let (xs, ys, zs) = (sizes("x", 27_000..27_003), sizes("y", 0..3), sizes("z", 0..1000));
+    let all = (0..9000).map(|n| [&xs[n % 3], &ys[n / 3 % 3], &zs[n / 9]].map(Record::clone));
+    let mut fitting =
+        all.filter(|it| 8 + it.iter().map(|it| it.bytes().len()).sum::<usize>() == 65_535);
+    rig.segment(a, &fitting.next().unwrap(), false);
+    assert_eq!(rig.ids(), ["x", "y", "z"]);
 }
 
 #[test]
 fn keepalives_come_within_a_third_of_the_hold_time_even_amid_a_full_sync() {
     let mut rig = Rig::new();
-    (0..1000).for_each(|n| rig.gateway.put_agent(Agent { provenance: Some("p".repeat(3000)), ..agent(&n.to_string()) }));
+    (0..1000).for_each(|n| {
+        rig.gateway.put_agent(Agent { provenance: Some("p".repeat(3000)), ..agent(&n.to_string()) })
+    });
     let (a, mut times) = (rig.call("a"), Vec::new());
     rig.open(a, "a", 30);
     // The peer takes one segment a second.
@@ -136,7 +150,10 @@ fn a_collision_keeps_the_connection_that_the_larger_id_made() {
             let (kept, closed) = if name < "m" { (ours, theirs) } else { (theirs, ours) };
             rig.send(kept, Message::Keepalive);
             let status = rig.status(name);
-            assert_eq!((rig.notified(closed), status.state, status.last_error), (None, State::Established, None));
+            assert_eq!(
+                (rig.notified(closed), status.state, status.last_error),
+                (None, State::Established, None)
+            );
         }
     }
 }
@@ -184,7 +201,10 @@ fn a_new_config_resets_only_the_sessions_that_it_changes() {
     config.peer[0] = peer("b");
     rig.gateway.reconfigure(rig.now, config.clone(), None, Keys::new());
     rig.synced("b", &[]);
-    assert_eq!((rig.notified(a), rig.is_open(z), rig.ids()), (Some(Code(4, 0)), true, vec!["z".into()]));
+    assert_eq!(
+        (rig.notified(a), rig.is_open(z), rig.ids()),
+        (Some(Code(4, 0)), true, vec!["z".into()])
+    );
 
     rig.add(agent("x"));
     rig.gateway.reconfigure(rig.now, config, Some(signing_key("new")), Keys::new());

@@ -22,7 +22,8 @@ fn a_full_sync_is_sent_in_segments_of_which_only_the_last_lacks_more() {
 
 #[test]
 fn a_full_sync_is_staged_and_then_replaces_what_the_peer_had_sent() {
-    let (mut rig, [gone, kept, new]) = (Rig::new(), ["gone", "kept", "new"].map(|id| announce("a", id, T0)));
+    let (mut rig, [gone, kept, new]) =
+        (Rig::new(), ["gone", "kept", "new"].map(|id| announce("a", id, T0)));
     rig.synced("z", &[announce("z", "other", T0)]);
     rig.synced("a", &[gone, kept.clone()]);
     let a = rig.establish("a");
@@ -65,7 +66,9 @@ fn a_large_merge_shows_no_part_of_itself_and_keeps_later_messages_in_order() {
     Message::FullSync { more: false, records: &[] }.write(&mut bytes);
     Message::Update(withdraw("a", "agent-4999", T0 + 1).bytes()).write(&mut bytes);
     rig.gateway.receive(rig.now, a, &bytes);
-    assert!(rig.gateway.search(rig.now, &Query::default()).is_none() && !rig.gateway.wants_input(a));
+    assert!(
+        rig.gateway.search(rig.now, &Query::default()).is_none() && !rig.gateway.wants_input(a)
+    );
     rig.settle();
     assert_eq!((rig.ids().len(), rig.count("a", Count::Accepted)), (4999, 5001));
 }
@@ -82,7 +85,10 @@ fn a_resync_checks_no_unchanged_record_again() {
 #[test]
 fn a_search_takes_steps_for_its_answer_and_not_for_the_directory() {
     let mut rig = Rig::new();
-    let labelled = |id: &str, labels: &[&str]| Agent { capabilities: labels.iter().map(|it| it.to_string()).collect(), ..agent(id) };
+    let labelled = |id: &str, labels: &[&str]| Agent {
+        capabilities: labels.iter().map(|it| it.to_string()).collect(),
+        ..agent(id)
+    };
     for n in 0..2000 {
         let labels = if n % 700 == 1 { &["common", "rare"][..] } else { &["common"] };
         rig.gateway.put_agent(labelled(&n.to_string(), labels));
@@ -91,7 +97,8 @@ fn a_search_takes_steps_for_its_answer_and_not_for_the_directory() {
     let a = rig.synced("a", &[signed("a", &tool, T0, Flag::Announce)]);
     let search = |rig: &Rig, labels: &[&str], kind: Option<&str>, origin: Option<&str>| {
         let (kind, origin) = (kind.map(Into::into), origin.map(Into::into));
-        let query = Query { capabilities: labelled("", labels).capabilities, kind, origin, from: 0 };
+        let query =
+            Query { capabilities: labelled("", labels).capabilities, kind, origin, from: 0 };
         let page = rig.gateway.search(rig.now, &query).unwrap();
         assert!(page.steps < 30, "{} steps", page.steps);
         page.agents.len()
