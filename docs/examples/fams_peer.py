@@ -68,8 +68,9 @@ class Session:
     def __init__(
         self, stream: ssl.SSLSocket, name: str, certificate: Path, key: Path
     ) -> None:
-        self.stream, self.name, self.key = stream, name, key.read_bytes()
+        self.stream, self.name = stream, name
         self.ours = x509.load_pem_x509_certificate(certificate.read_bytes())
+        self.key = jwt.Key.load(key.read_bytes(), algorithm(self.ours))
         self.theirs = x509.load_der_x509_certificate(stream.getpeercert(True) or b"")
         self.peer = ""
         self.inbox = b""
@@ -164,7 +165,8 @@ class Session:
         key = self.theirs.public_key().public_bytes(
             serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
         )
-        payload = jwt.PyJWS().decode(jws, key, [algorithm(self.theirs)])
+        allowed = algorithm(self.theirs)
+        payload = jwt.PyJWS().decode(jws, jwt.Key.load(key, allowed), [allowed])
         header = json.loads(base64.urlsafe_b64decode(jws.split(b".")[0] + b"=="))
         extent = len(payload) + end - start
         require(

@@ -32,10 +32,3 @@ impl Drop for Dnsmasq {
         _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
-
-/// Server 0 has no seeds and does not run yet. Server 1 runs, and has `seed`.
-fn start_joiner(servers: &mut Servers, seed: &str, dns: SocketAddr) {
-    servers.init(OPEN);
-    servers.init(&format!("{OPEN} --bootstrap {seed}"));
-    servers.start_with(1, &format!("--set dns_server={dns}"));
-}

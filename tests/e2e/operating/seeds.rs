@@ -1,5 +1,7 @@
 //! How a node with no roster to go by finds the others.
 
+use std::net::SocketAddr;
+
 use nix::sys::signal::Signal;
 
 use super::servers::{OPEN, Servers};
@@ -24,6 +26,13 @@ fn a_node_rejoins_from_its_saved_peers_when_its_seed_is_dead() {
     // At a new address, where the others cannot look for it.
     servers.start_with(3, &format!("--set listen={}", servers.site.address(9)));
     wait_until("the node to find the other two", || servers.status(3)["peers"] == 2);
+}
+
+/// Server 0 has no seeds and does not run yet. Server 1 runs, and has `seed`.
+fn start_joiner(servers: &mut Servers, seed: &str, dns: SocketAddr) {
+    servers.init(OPEN);
+    servers.init(&format!("{OPEN} --bootstrap {seed}"));
+    servers.start_with(1, &format!("--set dns_server={dns}"));
 }
 
 #[test]

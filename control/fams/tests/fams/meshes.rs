@@ -26,10 +26,10 @@ fn two_hundred_gateways_converge_and_reconverge_after_a_partition() {
     assert_eq!(net.connections(), SIZE * (SIZE - 1) / 2);
 
     net.split(|node| node % 2);
-    for node in 0..20 {
+    for (node, expected) in all.iter_mut().enumerate().take(20) {
         net.gateways[node].remove_agent(&id("old", node));
         net.gateways[node].put_agent(agent(&id("new", node)));
-        all[node] = id("new", node);
+        *expected = id("new", node);
     }
     net.run(32);
     assert!((0..SIZE).all(|node| net.sessions(node) == SIZE / 2 - 1));
