@@ -52,7 +52,7 @@ impl Plan {
                 .map_err(Failure::usage)?;
         }
         if let Some(federation) = &config.federation {
-            iacp_gateway::Tls::load(federation).context("federation").map_err(Failure::usage)?;
+            iacp_federation::Tls::load(federation).context("federation").map_err(Failure::usage)?;
         }
         let backend =
             BackendChoice::plan(&config.dataplane, &config.listen).context("dataplane.backend")?;

@@ -112,7 +112,7 @@ pub(super) struct Observatory {
     pub threads: Roll,
     pub sessions: Option<ReadTally>,
     pub started: Now,
-    pub federation: Option<std::sync::Arc<iacp_gateway::Handle>>,
+    pub federation: Option<std::sync::Arc<iacp_federation::Handle>>,
 }
 
 impl Observatory {

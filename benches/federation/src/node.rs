@@ -65,7 +65,7 @@ impl Node {
         let mut line = String::new();
         BufReader::new(node.process.stdout.as_mut().expect("it is piped")).read_line(&mut line)?;
         node.started = serde_json::from_str(&line)?;
-        let status: iacp_gateway::Status = node.ask(json!("status")).context(line)?;
+        let status: iacp_federation::Status = node.ask(json!("status")).context(line)?;
         node.gateway = status.listen.context("the gateway does not listen")?;
         Ok(node)
     }

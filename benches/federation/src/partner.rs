@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use iacp_fams::message::{MAX_BODY_BYTES, Message};
 use iacp_fams::{Agent, Config, Flag, Pem, Record, Version};
-use iacp_gateway::Tls;
-use iacp_gateway::certificate::{self, SelfSigned};
+use iacp_federation::Tls;
+use iacp_federation::certificate::{self, SelfSigned};
 use iacp_proto::Now;
 use rustls::{ClientConnection, StreamOwned};
 

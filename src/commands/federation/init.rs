@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use iacp_fams::{Address, GatewayId};
-use iacp_gateway::certificate;
+use iacp_federation::certificate;
 use iacp_proto::files::{Mode, write_durably};
 use serde_json::json;
 use toml::Value;

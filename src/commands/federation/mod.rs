@@ -38,7 +38,7 @@ fn reload(source: ConfigSource, output: Output) -> Result<(), Failure> {
     let config = ConfigSource { file, ..source }.load()?;
     let section = config.federation.clone().context("the config has no [federation] section");
     let section = section.map_err(Failure::usage)?;
-    iacp_gateway::Tls::load(&section).context("federation").map_err(Failure::usage)?;
+    iacp_federation::Tls::load(&section).context("federation").map_err(Failure::usage)?;
     let peers = section.peer.len();
     let reloaded: bool = ask(&config, Request::Reload(section.into()))?;
     output.print(

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use iacp_fams::PeerStatus;
-use iacp_gateway::Status;
+use iacp_federation::Status;
 
 use crate::output::{Failure, Output, row, table};
 

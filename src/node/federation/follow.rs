@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use iacp_client::{Client, Config, Eid, Resolution};
 use iacp_fams::Whereabouts;
-use iacp_gateway::Handle;
+use iacp_federation::Handle;
 
 /// Ends when the gateway has stopped.
 ///

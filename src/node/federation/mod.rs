@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use iacp_fams::{Address, Agent, Query};
-use iacp_gateway::{Handle, Service};
+use iacp_federation::{Handle, Service};
 use serde_json::{Value, to_value};
 
 use super::crew::Crew;

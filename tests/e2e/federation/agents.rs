@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use iacp_fams::message::Message;
 use iacp_fams::{Agent, Config, Flag, Pem, Record, Version};
-use iacp_gateway::Tls;
+use iacp_federation::Tls;
 use iacp_proto::Now;
 use nix::sys::signal::Signal;
 use serde_json::json;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use iacp_fams::message::{Code, Message};
 use iacp_fams::{Config, PeerConfig, Pem};
-use iacp_gateway::{Handle, Service, Tls};
+use iacp_federation::{Handle, Service, Tls};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, SanType};
 use tempfile::TempDir;
 
