@@ -1,5 +1,5 @@
-//! Records over TCP, sealed under the draft's K_migration. Each is bound to a challenge from both
-//! sides, to its direction and to its place, so none can be replayed, reflected, dropped or moved.
+//! Records over TCP, sealed under a key that serves for one connection. Each is bound to both
+//! greetings, to its direction and to its place, so none can be replayed, reflected, dropped or moved.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
@@ -11,6 +11,7 @@ use iacp_proto::wire::TAG_BYTES;
 use iacp_proto::{Eid, Identity, Key, Network};
 use iacp_session::records;
 use iacp_session::stream::{Field, Reader};
+use zeroize::Zeroizing;
 
 use crate::Error;
 
@@ -51,8 +52,27 @@ pub struct Conduit {
     buffer: Vec<u8>,
 }
 
-fn migration_key(own: &Identity, other: &Eid, network: &Network) -> Option<LessSafeKey> {
-    let secret = Salt::new(HKDF_SHA256, b"").extract(&own.exchange(other, network)?);
+/// The draft's K_migration, with the other three exchanges of Noise KK after its own. Each pair is
+/// a side's lasting key and its ephemeral one. The agent's key may have leaked, so it must not be
+/// enough to read a recording, or to pose as the backup.
+fn migration_key(
+    side: Side,
+    [own, own_ephemeral]: [&Identity; 2],
+    [other, other_ephemeral]: [Eid; 2],
+    network: &Network,
+) -> Option<LessSafeKey> {
+    let mut pairs = [
+        (own, other),
+        (own_ephemeral, other_ephemeral),
+        (own_ephemeral, other),
+        (own, other_ephemeral),
+    ];
+    pairs[2..].rotate_left(side as usize);
+    let mut secrets = Zeroizing::new([[0; 32]; 4]);
+    for (secret, (private, public)) in secrets.iter_mut().zip(pairs) {
+        *secret = private.exchange(&public, network)?;
+    }
+    let secret = Salt::new(HKDF_SHA256, b"").extract(secrets.as_flattened());
     Some(LessSafeKey::new(UnboundKey::from(
         secret.expand(&[b"IACP_MIGRATION_v1"], &AES_256_GCM).ok()?,
     )))
@@ -82,15 +102,18 @@ impl Conduit {
         network: &Network,
         patience: Duration,
     ) -> Result<Self, Error> {
-        let key = migration_key(own, &other, network).ok_or(Error::NotAuthentic)?;
         stream.set_nodelay(true)?;
         stream.set_write_timeout(Some(crate::PATIENCE))?;
-        let (ours, mut theirs) = ([&MAGIC[..], &rand::random::<[u8; 32]>()].concat(), [0; 40]);
+        let ephemeral = Identity::generate();
+        let (ours, mut theirs) = ([&MAGIC[..], &ephemeral.eid().0].concat(), [0; 40]);
         stream.write_all(&ours)?;
         read_by(&stream, Instant::now() + patience, &mut theirs)?;
         if !theirs.starts_with(&MAGIC) {
             return Err(Error::Malformed("the other side is not `iacp migrate`"));
         }
+        let other_ephemeral = Eid(*theirs.last_chunk().expect("a greeting ends in a key"));
+        let key = migration_key(side, [own, &ephemeral], [other, other_ephemeral], network)
+            .ok_or(Error::NotAuthentic)?;
         let mut halves = [[&own.eid().0[..], &ours].concat(), [&other.0[..], &theirs].concat()];
         halves.rotate_left(side as usize);
         let context = Key::of(&network.bind("migration", &halves.concat()));
@@ -103,7 +126,7 @@ impl Conduit {
     }
 
     pub fn send(&mut self, step: &Step<'_>) -> Result<(), Error> {
-        // The key is the same in every move between these two, so nonces cannot be counters.
+        // The draft puts the nonce on the wire. Both directions share the key, so it is random.
         let (nonce, associated) =
             (rand::random::<[u8; NONCE_LEN]>(), self.associated(self.side as usize));
         self.buffer.clear();
@@ -195,20 +218,48 @@ impl Read for Chunks<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::net::TcpListener;
+
     use super::*;
 
-    /// The expected bytes come from Python's `cryptography`, following the draft's formula.
+    fn key(seed: u8) -> Identity {
+        Identity::from_seed([seed; 32])
+    }
+
+    fn fingerprint(key: &LessSafeKey) -> String {
+        let nonce = Nonce::assume_unique_for_key([0; 12]);
+        hex::encode(key.seal_in_place_separate_tag(nonce, Aad::empty(), &mut []).unwrap())
+    }
+
+    /// Agent 1 opens to backup 2, which sends `ephemeral` in its greeting.
+    fn open_to(ephemeral: Eid) -> Result<Conduit, Error> {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let stream = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let mut backup = listener.accept().unwrap().0;
+        backup.write_all(&[&MAGIC[..], &ephemeral.0].concat()).unwrap();
+        let network = &Network::default();
+        Conduit::open(stream, Side::Agent, &key(1), key(2).eid(), network, crate::PATIENCE)
+    }
+
+    /// The expected bytes come from Python's `cryptography`, following docs/session-protocol.md.
     #[test]
-    fn both_sides_derive_the_drafts_key() {
-        let [agent, backup] = [1, 2].map(|seed| Identity::from_seed([seed; 32]));
-        for (own, other) in [(&agent, &backup), (&backup, &agent)] {
-            let key = migration_key(own, &other.eid(), &Network::default()).unwrap();
-            let tag = key.seal_in_place_separate_tag(
-                Nonce::assume_unique_for_key([0; 12]),
-                Aad::empty(),
-                &mut [],
-            );
-            assert_eq!(hex::encode(tag.unwrap()), "22408537c3004dae25d17afb43994be5");
+    fn both_sides_derive_the_documented_key() {
+        for (side, own, other) in [(Side::Agent, 1, 2), (Side::Backup, 2, 1)] {
+            let (own, other) =
+                ([&key(own), &key(own + 2)], [other, other + 2].map(|it| key(it).eid()));
+            let derived = migration_key(side, own, other, &Network::default()).unwrap();
+            assert_eq!(fingerprint(&derived), "809334c5dc1f68ef33ba189ba87a33c2");
         }
+    }
+
+    #[test]
+    fn the_same_lasting_keys_and_the_same_greeting_never_give_the_same_key() {
+        let [first, second] = [(); 2].map(|()| fingerprint(&open_to(key(4).eid()).unwrap().key));
+        assert_ne!(first, second);
+    }
+
+    #[test]
+    fn an_ephemeral_key_whose_secret_everybody_knows_is_refused() {
+        assert!(matches!(open_to(Eid([0; 32])), Err(Error::NotAuthentic)));
     }
 }
