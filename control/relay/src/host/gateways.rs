@@ -130,6 +130,7 @@ impl Host {
         agent.deny_time = self.setup.config.deny_time(name);
         self.gateways.tell(from, &Event::Registered { agent: grant.agent });
         if agent.gateway.replace(from).is_none() {
+            agent.unanswered_pauses = 0;
             for session in self.register.of_agent(grant.agent) {
                 if let Some(entry) = self.register.get(session).filter(|entry| entry.is_open) {
                     self.gateways.tell(from, &entry.opened(session));

@@ -66,6 +66,8 @@ struct Agent {
     /// Without a gateway, it is forgotten then.
     lapses_at: Duration,
     freeze: Option<Freeze>,
+    /// Pauses that its gateway has yet to answer, those of abandoned moves included.
+    unanswered_pauses: u64,
     /// The Forwarding Ticket of one that has moved.
     ticket: Option<Record>,
 }

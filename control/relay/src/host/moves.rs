@@ -71,6 +71,7 @@ impl Host {
         match (freeze.stage, gateway) {
             (Stage::Draining(1), Some(gateway)) => {
                 freeze.stage = Stage::Saving(gateway);
+                self.agents.entry(agent).and_modify(|it| it.unanswered_pauses += 1);
                 self.gateways.tell(gateway, &Event::Pause { agent });
             }
             (Stage::Draining(1), None) => self.hand_out(agent),
@@ -79,9 +80,16 @@ impl Host {
         }
     }
 
-    pub(super) fn on_paused(&mut self, from: GatewayId, agent: Eid) {
-        if self.freeze_of(agent).is_some_and(|freeze| freeze.stage == Stage::Saving(from)) {
-            self.hand_out(agent);
+    /// Only the answer to the last Pause counts: after an earlier one, messages have come again.
+    pub(super) fn on_paused(&mut self, from: GatewayId, eid: Eid) {
+        let Some(agent) = self.agents.get_mut(&eid).filter(|it| it.gateway == Some(from)) else {
+            return;
+        };
+        agent.unanswered_pauses = agent.unanswered_pauses.saturating_sub(1);
+        if agent.unanswered_pauses == 0
+            && agent.freeze.as_ref().is_some_and(|freeze| freeze.stage == Stage::Saving(from))
+        {
+            self.hand_out(eid);
         }
     }
 

@@ -118,3 +118,33 @@ fn a_session_that_is_denied_while_the_gateway_pauses_does_not_move() {
     world.command(world.gateway, Command::Paused { agent });
     assert_eq!(world.told(mover), [Told::Frozen { has_moved: false }]);
 }
+
+#[test]
+fn a_late_answer_to_an_abandoned_pause_does_not_start_the_next_move() {
+    let (mut world, agent) = (World::default(), agent().eid());
+    let mut caller = world.open(1);
+    let [abandoned, mover] = [(); 2].map(|()| world.host.connect().unwrap());
+    world.command(abandoned, Command::Freeze { agent });
+    world.host.disconnect(world.rig.now, abandoned);
+    world.settle();
+    world.say(&mut caller, b"unsaved");
+    world.command(mover, Command::Freeze { agent });
+    assert_eq!(world.heard(), [Told::Pause, Told::Resume, message(b"unsaved"), Told::Pause]);
+    world.command(world.gateway, Command::Paused { agent });
+    assert_eq!(world.told(mover), []);
+    world.command(world.gateway, Command::Paused { agent });
+    assert!(matches!(world.told(mover)[..], [Told::Exported(_), Told::Frozen { .. }]));
+}
+
+#[test]
+fn a_new_gateway_owes_no_answer_to_the_last_ones_pause() {
+    let mut world = World::default();
+    world.open(1);
+    let abandoned = world.host.connect().unwrap();
+    world.command(abandoned, Command::Freeze { agent: agent().eid() });
+    world.host.disconnect(world.rig.now, abandoned);
+    world.host.disconnect(world.rig.now, world.gateway);
+    world.gateway = world.host.connect().unwrap();
+    world.register(world.gateway, &agent(), "");
+    export(&mut world);
+}
