@@ -110,6 +110,8 @@ pub struct Config {
     pub host: Option<Identity>,
     /// For connecting, and for each operation.
     pub timeout: Duration,
+    /// How often a [`Session`](crate::Session) looks up whether its agent is revoked or slashed.
+    pub recheck: Duration,
     /// Operations that the `_all` calls keep in flight.
     pub window: usize,
     /// The most work that the client does for one record, whatever nodes ask. Each bit doubles it.
@@ -135,6 +137,7 @@ impl Default for Config {
             identity: None,
             host: None,
             timeout: Duration::from_secs(3),
+            recheck: Duration::from_secs(60),
             window: 512,
             max_work_bits: 26,
             cache: CacheLimits::default(),

@@ -81,11 +81,14 @@ impl Callee {
 ///
 /// It runs no thread, and keeps itself alive while a call on it is waiting. It follows an agent that
 /// moves. If the node falls silent it looks the agent up and opens anew; [`Session::id`] shows that.
+/// Every [`Config::recheck`], a `send` or `receive` also waits for a lookup of the agent's standing.
 pub struct Session {
     config: Config,
     caller: Identity,
     callee: Callee,
     call: Call,
+    /// When the agent's standing was last asked for.
+    checked_at: Duration,
     io: Io,
 }
 
@@ -111,7 +114,8 @@ impl Client {
     ) -> Result<Session, SessionError> {
         let (callee, mut io) = (callee.into(), Io::new().map_err(Error::from)?);
         let call = self.call(caller, &callee, &mut io)?;
-        Ok(Session { config: self.config.clone(), caller: caller.clone(), callee, call, io })
+        let (config, checked_at) = (self.config.clone(), Now::read().uptime);
+        Ok(Session { config, caller: caller.clone(), callee, call, checked_at, io })
     }
 
     fn call(
@@ -180,6 +184,7 @@ impl Session {
     /// with the payload.
     pub fn send(&mut self, envelope: &[u8], payload: &[u8]) -> Result<(), SessionError> {
         let data = Data::new(envelope, payload)?;
+        self.recheck()?;
         self.keep_open()?;
         self.call.send(Now::read(), data);
         self.drive(None, |_| true)
@@ -189,7 +194,9 @@ impl Session {
     pub fn receive(&mut self, timeout: Duration) -> Result<Option<Message>, SessionError> {
         let until = Now::read().uptime.saturating_add(timeout);
         loop {
-            self.drive(Some(until), |call| call.has_unread() || call.end().is_some())?;
+            self.recheck()?;
+            let pause = until.min(self.checked_at.saturating_add(self.config.recheck));
+            self.drive(Some(pause), |call| call.has_unread() || call.end().is_some())?;
             if let Some(message) = self.call.read() {
                 return Ok(Some(message));
             }
@@ -204,6 +211,20 @@ impl Session {
     pub fn close(mut self) -> Result<(), SessionError> {
         self.call.close();
         self.drive(None, |call| call.end().is_some())
+    }
+
+    /// A thief's node will not end the session itself. A directory that is out of reach ends none.
+    fn recheck(&mut self) -> Result<(), SessionError> {
+        if Now::read().uptime < self.checked_at.saturating_add(self.config.recheck) {
+            return Ok(());
+        }
+        let found =
+            Client::connect(self.config.clone()).and_then(|mut it| it.resolve(self.call.peer()));
+        self.checked_at = Now::read().uptime;
+        if found.is_ok_and(|found| found.standing > Standing::Challenged) {
+            self.call.force_teardown();
+        }
+        self.drive(None, |_| true)
     }
 
     fn keep_open(&mut self) -> Result<(), SessionError> {

@@ -107,6 +107,11 @@ impl Call {
         self.dial.address
     }
 
+    /// The agent that answers.
+    pub fn peer(&self) -> Eid {
+        self.dial.successor.unwrap_or(self.dial.agent)
+    }
+
     /// The session's number at its gateway, while it is open.
     pub fn id(&self) -> Option<u64> {
         if let State::Open(channel) = &self.state { Some(channel.id.host) } else { None }
@@ -147,6 +152,15 @@ impl Call {
         (self.due, self.tries) = (Duration::ZERO, 0);
     }
 
+    /// Ends an open session at once, because the peer's key is no longer good.
+    pub fn force_teardown(&mut self) {
+        if let State::Open(channel) = &mut self.state {
+            let path = Path::to(self.dial.address);
+            channel.send(path, FrameType::ForcedTeardown, &[], &mut self.pending);
+            self.state = State::Ended(End::Forced);
+        }
+    }
+
     fn on_sealed(&mut self, now: Now, header: &Header, datagram: &mut [u8]) {
         let is_open = self.id().is_some();
         let (State::Open(channel) | State::Closing(channel)) = &mut self.state else { return };
@@ -185,7 +199,7 @@ impl Call {
     fn on_vector(&mut self, now: Now, ticket: &[u8]) {
         if let Ok(ticket) = Record::parse(ticket)
             && ticket.form() == Form::Migration
-            && ticket.eid() == self.dial.successor.unwrap_or(self.dial.agent)
+            && ticket.eid() == self.peer()
             && ticket.generation() > self.dial.generation
             && ticket.expires_ms() > now.unix_ms
             && let Some(address) = ticket.content().locator

@@ -65,6 +65,27 @@ fn a_revoked_agents_sessions_end_and_go_on_to_its_successor_only_on_request() {
     assert_fields(&overlay.cli(0, &format!("{call} --follow")).ok(), json!({ "forwarded": true }));
 }
 
+#[test]
+fn a_caller_leaves_a_revoked_agent_whose_node_goes_on_serving_it() {
+    // The agent's node is in an overlay of its own, so it never hears of the revocation.
+    let [directory, host] = [(); 2].map(|()| running(Backend::Auto, 1));
+    let (agent, _echo) = (directory.site.key("agent"), Echo::at(&host, 0, "agent"));
+    directory.publish(0, "agent", &host.nodes[0].address.to_string()).ok();
+    let config = Config { recheck: MOMENT, ..directory.client_config(0) };
+    let mut client = directory.site.connect(config).unwrap();
+    let mut session = client.open_session(&identity("caller"), agent).unwrap();
+    let id = session.id();
+    assert_eq!(session.receive(4 * MOMENT).unwrap(), None);
+    ask(&mut session, b"", b"a good key keeps its session");
+    assert_eq!(session.id(), id);
+
+    revoke(&directory, "agent", None);
+    let end = end_of(&mut session);
+    assert!(matches!(end, SessionError::Untrusted { standing: Standing::Revoked, .. }), "{end:?}");
+    assert!(session.send(b"", b"secret").is_err());
+    wait_until("the node to be told", || host.count(0, "/sessions/sessions") == 0);
+}
+
 /// Offences alone go no lower than 0.6, so it takes a member that has also stopped answering.
 #[test]
 fn a_key_whose_reputation_falls_below_three_tenths_loses_its_session() {
