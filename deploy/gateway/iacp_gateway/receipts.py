@@ -88,6 +88,9 @@ def parse_strictly(text: bytes) -> Any:
             raise Violation("a member comes twice")
         return members
 
+    def refuse(constant: str) -> None:
+        raise ValueError(constant)
+
     def check(value: object, depth: int) -> None:
         if isinstance(value, str):
             value.encode()  # An unpaired surrogate has no encoding.
@@ -100,7 +103,9 @@ def parse_strictly(text: bytes) -> Any:
                 check(inner, depth + 1)
 
     try:
-        document = json.loads(text.decode(), object_pairs_hook=without_duplicates)
+        document = json.loads(
+            text.decode(), object_pairs_hook=without_duplicates, parse_constant=refuse
+        )
         check(document, 1)
     except (ValueError, RecursionError):
         raise Violation("not JSON") from None

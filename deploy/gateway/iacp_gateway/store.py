@@ -19,6 +19,10 @@ CREATE TABLE IF NOT EXISTS spent (nonce BLOB PRIMARY KEY, until REAL) WITHOUT RO
 CREATE TABLE IF NOT EXISTS ese (session BLOB PRIMARY KEY, state TEXT, until REAL);
 CREATE INDEX IF NOT EXISTS spent_until ON spent (until);
 CREATE INDEX IF NOT EXISTS ese_until ON ese (until);
+-- The latest expiry of a forgotten receipt. A clock set back, or the next host's, may be before it.
+CREATE TABLE IF NOT EXISTS forgotten AS SELECT 0.0 AS until;
+CREATE TRIGGER IF NOT EXISTS forget AFTER DELETE ON spent
+BEGIN UPDATE forgotten SET until = max(until, OLD.until); END;
 """
 
 
@@ -35,6 +39,8 @@ class Store:
         rows = [
             (hashlib.sha256(nonce.encode()).digest(), until) for nonce in set(nonces)
         ]
+        if until <= self._db.execute("SELECT until FROM forgotten").fetchone()[0]:
+            raise Violation("expired")
         try:
             with self._db:
                 self._db.execute("DELETE FROM spent WHERE until < ?", (now,))
