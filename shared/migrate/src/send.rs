@@ -11,6 +11,9 @@ use crate::conduit::{Conduit, OUT_OF_ORDER, Side, Step};
 use crate::node::Node;
 use crate::{Error, Heading, PATIENCE, state};
 
+/// The backup syncs the files one by one, which for the most that may move can take minutes.
+const SYNC_TIME_PER_FILE: Duration = Duration::from_millis(20);
+
 pub struct Departure<'a> {
     pub agent: &'a Identity,
     pub iat: [u8; 32],
@@ -69,9 +72,12 @@ pub fn send(client: &mut Client, departure: Departure<'_>) -> Result<Departed, E
         sequence: ticket.generation(),
     };
     let started = Instant::now();
-    let bytes = state::write(&mut conduit, &heading, &sessions, &state::list(state)?)?;
+    let files = state::list(state)?;
+    let bytes = state::write(&mut conduit, &heading, &sessions, &files)?;
     conduit.send(&Step::End {})?;
+    conduit.patience = PATIENCE + SYNC_TIME_PER_FILE * files.len() as u32;
     conduit.expect(Step::Stored {})?;
+    conduit.patience = PATIENCE;
     let stream_time = started.elapsed();
 
     node.give_up(&ticket)?;
