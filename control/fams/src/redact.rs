@@ -3,7 +3,7 @@
 
 use std::net::IpAddr;
 
-use url::{Host, Url};
+use url::{Host, Url, form_urlencoded};
 
 const INTERNAL_DOMAINS: [&str; 10] = [
     "local",
@@ -26,33 +26,52 @@ pub(crate) struct Redactor<'a> {
 impl Redactor<'_> {
     pub fn hides_uri(&self, uri: &str) -> bool {
         let Ok(url) = Url::parse(uri) else { return true };
+        // `db:8080` is a URI too, whose scheme is the host.
+        let port = url.path().split('/').next().unwrap_or_default();
+        let is_bare_host = !url.scheme().contains('.') && port.parse::<u16>().is_ok();
+        is_bare_host
+            || matches!(url.scheme(), "file" | "unix")
+            || self.hides_authority(&url)
+            || self.hides(uri)
+    }
+
+    /// Whether `text` gives something away, as it stands or with its escapes undone.
+    pub fn hides(&self, text: &str) -> bool {
+        let mut decoded = form_urlencoded::parse(text.as_bytes()).flat_map(<[_; 2]>::from);
+        self.hides_plain(text)
+            || (text.contains(['%', '+']) && decoded.any(|it| self.hides_plain(&it)))
+    }
+
+    fn hides_plain(&self, text: &str) -> bool {
+        let text = text.to_ascii_lowercase();
+        let ends_authority = |c: char| c.is_whitespace() || "/?#&,;)>\"'".contains(c);
+        let mut authorities =
+            text.split("://").skip(1).filter_map(|rest| rest.split(ends_authority).next());
+        has_coordinates(&text)
+            || self.hides_words(&text)
+            || authorities.any(|it| {
+                Url::parse(&format!("http://{it}")).map_or(true, |url| self.hides_authority(&url))
+            })
+    }
+
+    fn hides_authority(&self, url: &Url) -> bool {
         // Parsed again, since under an unknown scheme `0x7f.1` would pass for a name.
         let is_host_hidden = url.host_str().is_some_and(|host| match Host::parse(host) {
             Ok(Host::Ipv4(ip)) => is_private(ip.into()),
             Ok(Host::Ipv6(ip)) => is_private(ip.into()),
-            Ok(Host::Domain(name)) => !name.trim_matches('.').contains('.') || self.hides(&name),
+            Ok(Host::Domain(it)) => !it.trim_matches('.').contains('.') || self.hides_words(&it),
             Err(_) => true,
         });
-        is_host_hidden
-            || matches!(url.scheme(), "file" | "unix")
-            || !url.username().is_empty()
-            || url.password().is_some()
-            || self.hides(uri)
-            || url.query_pairs().any(|(_, value)| self.hides(&value))
+        is_host_hidden || !url.username().is_empty() || url.password().is_some()
     }
 
-    /// Whether any word of `text` gives something away.
-    pub fn hides(&self, text: &str) -> bool {
-        let text = text.to_ascii_lowercase();
-        let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !".:-".contains(c));
-        has_coordinates(&text)
-            || words.any(|word| {
-                word.parse().is_ok_and(is_private)
-                    || word.split(':').any(|part| self.is_internal(part.trim_matches('.')))
-                    || word
-                        .split([':', '-'])
-                        .any(|it| it.trim_matches('.').parse().is_ok_and(is_private))
-            })
+    /// `text` is in lower case.
+    fn hides_words(&self, text: &str) -> bool {
+        text.split(|c: char| !c.is_ascii_alphanumeric() && !".:-".contains(c)).any(|word| {
+            word.trim_matches('.').parse().is_ok_and(is_private)
+                || word.split(':').any(|part| self.is_internal(part.trim_matches('.')))
+                || word.split([':', '-']).any(has_private_ipv4)
+        })
     }
 
     fn is_internal(&self, name: &str) -> bool {
@@ -64,6 +83,13 @@ impl Redactor<'_> {
                 name == domain || is_under(&domain)
             })
     }
+}
+
+/// Alone or among the labels of a name. A longer run of numbers is a version or an OID.
+fn has_private_ipv4(name: &str) -> bool {
+    Vec::from_iter(name.split('.'))
+        .split(|label| label.parse::<u32>().is_err())
+        .any(|run| run.len() == 4 && run.join(".").parse().is_ok_and(is_private))
 }
 
 fn is_private(ip: IpAddr) -> bool {

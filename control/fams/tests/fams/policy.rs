@@ -165,3 +165,33 @@ fn private_addresses_internal_names_and_places_are_redacted() {
     let hidden = Agent { endpoints: vec![private[0].into()], ..agent("x") };
     assert_eq!(hidden.check(&[]), Err(AgentError::NoPublicEndpoint));
 }
+
+#[test]
+fn redaction_sees_through_escapes_nesting_and_unusual_uris() {
+    let is_endpoint_redacted = |uri: &&str| {
+        let mut agent = agent("x");
+        agent.endpoints.push(uri.to_string());
+        agent.check(&[]).unwrap() == [*uri]
+    };
+    let is_text_redacted = |text: &&str| {
+        Agent { provenance: Some(text.to_string()), ..agent("x") }.check(&[]).unwrap() == [*text]
+    };
+    let private_uris = [
+        "buildbox:8080",
+        "dns:///buildbox:50051",
+        "jdbc:postgresql://db/orders",
+        "https://10.0.0.1.example.net/",
+        "https://example.net/via/http%3A%2F%2F10.0.0.1",
+        "https://example.net/?to=http://db:8080/",
+        "https://example.net/#48.2082%2C16.3738",
+    ];
+    let private_texts = ["https://me:secret@example.net", "see http://ci/job", "on fd00::1."];
+    let public_uris =
+        ["grpc.example.net:443", "urn:oid:1.2.840.10.0.0.1", "https://example.net/a%20b?c=d+e"];
+    let public_texts = ["Acme (https://example.net), Inc.", "c++", "100%"];
+    let mut wrong = Vec::from_iter(private_uris.into_iter().filter(|it| !is_endpoint_redacted(it)));
+    wrong.extend(private_texts.into_iter().filter(|it| !is_text_redacted(it)));
+    wrong.extend(public_uris.into_iter().filter(is_endpoint_redacted));
+    wrong.extend(public_texts.into_iter().filter(is_text_redacted));
+    assert!(wrong.is_empty(), "{wrong:?}");
+}
