@@ -236,6 +236,15 @@ impl Directory {
         }
     }
 
+    /// Leaves only the tombstones of `origin`'s withdrawals, so that they are sent no more.
+    pub fn bury_withdrawals(&mut self, origin: &str) {
+        for slot in self.slots_of(|it| it == origin) {
+            if self.entry(slot).is_some_and(|entry| entry.is_withdrawn) {
+                self.bury(slot);
+            }
+        }
+    }
+
     /// Purges up to `budget` records and tombstones, and says whether more are due.
     pub fn age(&mut self, now: u64, budget: usize) -> bool {
         for _ in 0..budget {

@@ -114,6 +114,8 @@ impl Gateway {
         }
         if let Some(key) = key {
             self.origin.rekey(key);
+            // Under the new certificate they would be forgeries. The full sync does their work.
+            self.directory.bury_withdrawals(&config.gateway_id);
         }
         (self.config, self.keys) = (config, keys);
     }

@@ -87,3 +87,18 @@ fn a_followed_agent_is_exported_as_the_overlay_has_it() {
     }
     assert_eq!(rig.gateway.status(rig.now).withheld["x"], "revoked");
 }
+
+#[test]
+fn nothing_that_the_old_key_signed_is_sent_under_a_new_one() {
+    let mut rig = Rig::new();
+    ["kept", "gone"].into_iter().for_each(|id| rig.add(agent(id)));
+    rig.gateway.remove_agent("gone");
+    rig.pass(SECOND);
+    let config = rig.gateway.config().clone();
+    rig.gateway.reconfigure(rig.now, config, Some(signing_key("new")), Keys::new());
+    rig.pass(SECOND);
+    let a = rig.synced("a", &[]);
+    let sent = rig.exported(a);
+    let signed = sent.iter().map(|it| (it.id(), it.is_signed_by(&public_key("new"))));
+    assert_eq!(Vec::from_iter(signed), [("kept", true)]);
+}
