@@ -73,6 +73,12 @@ pub struct PublicKey {
     key: ParsedPublicKey,
 }
 
+impl PartialEq for PublicKey {
+    fn eq(&self, other: &Self) -> bool {
+        self.key.as_ref() == other.key.as_ref()
+    }
+}
+
 #[derive(serde::Deserialize)]
 struct Header {
     alg: String,

@@ -117,7 +117,20 @@ impl Gateway {
             // Under the new certificate they would be forgeries. The full sync does their work.
             self.directory.bury_withdrawals(&config.gateway_id);
         }
+        self.drop_distrusted(&keys);
         (self.config, self.keys) = (config, keys);
+    }
+
+    /// Drops what was relayed from each origin of whose keys none is among the `new`.
+    fn drop_distrusted(&mut self, new: &Keys) {
+        let is_distrusted = |origin: &str| {
+            let new = new.get(origin).map_or(&[][..], Vec::as_slice);
+            self.keys.get(origin).is_some_and(|old| !old.iter().any(|key| new.contains(key)))
+        };
+        for (&id, peer) in &self.peers {
+            let origins = |it: &str| it != &*peer.config.gateway_id && is_distrusted(it);
+            self.directory.retain_from(id, origins, &HashSet::default());
+        }
     }
 }
 

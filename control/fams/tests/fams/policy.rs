@@ -195,3 +195,19 @@ fn redaction_sees_through_escapes_nesting_and_unusual_uris() {
     wrong.extend(public_texts.into_iter().filter(is_text_redacted));
     assert!(wrong.is_empty(), "{wrong:?}");
 }
+
+#[test]
+fn relayed_records_go_when_their_origins_key_is_taken_out_of_the_config() {
+    for (signers, expected) in
+        [(&["new", "far"][..], &["own", "x"][..]), (&["new"], &["own"]), (&[], &["own"])]
+    {
+        let (mut rig, records) = (Rig::new(), [scoped("far", "x", true), scoped("a", "own", true)]);
+        rig.synced("a", &records);
+        let keys = Vec::from_iter(signers.iter().map(|it| public_key(it)));
+        let keys = Keys::from_iter((!keys.is_empty()).then(|| ("far".to_owned(), keys)));
+        rig.gateway.reconfigure(rig.now, rig.gateway.config().clone(), None, keys);
+        assert_eq!(rig.ids(), expected);
+        rig.synced("a", &records);
+        assert_eq!(rig.ids(), expected);
+    }
+}
