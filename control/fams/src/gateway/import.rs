@@ -36,6 +36,9 @@ impl Gateway {
         mut records: &[u8],
         more: bool,
     ) -> Result<(), End> {
+        if link.stage.is_none() && !link.resyncs.take(now.uptime) {
+            return Err(self.bar(now, peer, "more than one full sync a second".into()));
+        }
         link.stage.get_or_insert_default();
         while !records.is_empty() {
             let record = Record::take(&mut records).map_err(Notification::from)?;

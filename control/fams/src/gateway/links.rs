@@ -7,10 +7,12 @@ use iacp_proto::Now;
 
 use super::export::Feed;
 use super::import::Stage;
+use super::peers::MESSAGE_BURST;
 use super::{Action, Count, Gateway, LinkId};
 use crate::directory::PeerId;
 use crate::jws::PublicKey;
 use crate::message::{Code, Message};
+use crate::pace::Bucket;
 use crate::session::{End, Event, Session, State};
 
 /// Of incoming connections that have not yet said who they are.
@@ -36,6 +38,8 @@ pub(super) struct Link {
     inbox: Vec<u8>,
     /// `None` once the peer's full sync is complete.
     pub stage: Option<Stage>,
+    /// Of further full syncs. Even an empty one costs a walk over the peer's records.
+    pub resyncs: Bucket,
     /// `None` until ours has begun.
     pub feed: Option<Feed>,
     pub bad_signatures: u32,
@@ -67,6 +71,7 @@ impl Gateway {
             key: None,
             inbox: Vec::new(),
             stage: Some(Stage::default()),
+            resyncs: Bucket::new(1, MESSAGE_BURST),
             feed: None,
             bad_signatures: 0,
             opened_at: now.uptime,

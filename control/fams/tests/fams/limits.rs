@@ -75,3 +75,15 @@ fn the_directory_and_the_staging_area_are_bounded() {
     assert_eq!(outcome(|config| config.bytes_per_origin = 1024), (3, false));
     assert_eq!(outcome(|config| config.staged_bytes = 1024), (0, false));
 }
+
+#[test]
+fn full_syncs_are_limited_to_one_a_second() {
+    let mut rig = Rig::new();
+    let a = rig.synced("a", &[]);
+    (0..10).for_each(|_| rig.segment(a, &[], false));
+    rig.pass(SECOND);
+    rig.segment(a, &[], false);
+    assert!(rig.is_open(a));
+    rig.segment(a, &[], false);
+    assert_eq!(rig.notified(a), Some(Code(5, 1)));
+}
