@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::session::MIN_HOLD_TIME;
 
 pub(crate) const MAX_PEERS: usize = 256;
+/// In seconds. An operator may only tighten it (7.4).
+pub(crate) const MAX_CLOCK_SKEW: u64 = 300;
 const MAX_ORIGINS: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,7 +80,7 @@ impl Default for Config {
             follow_interval: seconds(1),
             ttl: seconds(300),
             max_ttl: seconds(24 * 3600),
-            clock_skew: seconds(300),
+            clock_skew: seconds(MAX_CLOCK_SKEW),
             message_rate: 10_000,
             handshake_rate: 100,
             signature_failures: 10,
@@ -146,7 +148,7 @@ impl Config {
             ("follow_interval", self.follow_interval, 0..=day),
             ("max_ttl", self.max_ttl, 5..=365 * day),
             ("ttl", self.ttl, 5..=self.max_ttl.as_secs()),
-            ("clock_skew", self.clock_skew, 5..=300),
+            ("clock_skew", self.clock_skew, 5..=MAX_CLOCK_SKEW),
         ];
         for (key, value, seconds) in durations {
             let least = Duration::from_secs(*seconds.start()).max(Duration::from_millis(100));

@@ -8,7 +8,7 @@ use iacp_proto::{Eid, Now};
 use rand::rngs::StdRng;
 
 use crate::agent::{Agent, AgentError, Whereabouts};
-use crate::config::Config;
+use crate::config::{Config, MAX_CLOCK_SKEW};
 use crate::directory::Directory;
 use crate::jws::SigningKey;
 use crate::pace;
@@ -188,7 +188,10 @@ impl Origin {
             }
         };
         local.quiet_until = now.uptime + COALESCE;
-        let floor = last.map_or(0, |entry| entry.timestamp).max(self.started_at);
+        // No peer has taken what a clock that was far ahead signed, nor would take what follows it.
+        let floors = [last.map_or(0, |entry| entry.timestamp), self.started_at];
+        let floor =
+            floors.into_iter().filter(|it| *it < seconds + MAX_CLOCK_SKEW).fold(0, u64::max);
         let (timestamp, ttl) = (seconds.max(floor + 1), config.ttl.as_secs() as u32);
         self.schedule(id, now.uptime + pause);
         Some(Record::sign(&agent, &config.gateway_id, Version { timestamp, ttl, flag }, &self.key))

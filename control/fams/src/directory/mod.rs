@@ -137,12 +137,12 @@ impl Directory {
         let slot = self.slots.get(&key).copied();
         if let Some(entry) = slot.and_then(|slot| self.entries[slot as usize].as_mut()) {
             match (version.timestamp.cmp(&entry.timestamp), via) {
-                (Ordering::Greater, _) => {}
+                // Our own timestamps are the origin's business.
+                (Ordering::Greater, _) | (_, Via::Local) => {}
                 (Ordering::Less, _) => return Verdict::Stale,
                 (Ordering::Equal, _) if digest != entry.digest => return Verdict::Conflict,
                 // After a restart only the tombstone is left of it. Its expiry is as it was.
                 (Ordering::Equal, Via::FullSync(_)) if entry.record.is_none() => {}
-                (Ordering::Equal, Via::Local) => return Verdict::Duplicate,
                 (Ordering::Equal, Via::Update(peer) | Via::FullSync(peer)) => {
                     entry.sources.set(peer, entry.record.is_some());
                     return Verdict::Duplicate;

@@ -102,3 +102,15 @@ fn nothing_that_the_old_key_signed_is_sent_under_a_new_one() {
     let signed = sent.iter().map(|it| (it.id(), it.is_signed_by(&public_key("new"))));
     assert_eq!(Vec::from_iter(signed), [("kept", true)]);
 }
+
+#[test]
+fn timestamps_return_to_the_present_after_a_clock_that_was_far_ahead() {
+    let (mut rig, day_ms) = (Rig::new(), 24 * 3600 * 1000);
+    rig.now.unix_ms += day_ms;
+    rig.restart();
+    rig.add(agent("x"));
+    rig.now.unix_ms -= day_ms;
+    rig.pass(SECOND * 150);
+    let a = rig.synced("a", &[]);
+    assert_eq!(rig.exported(a)[0].version().timestamp, T0 + 150);
+}
