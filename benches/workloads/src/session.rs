@@ -62,6 +62,10 @@ impl Sessions {
         }
     }
 
+    pub fn is_message(frame: &[u8]) -> bool {
+        Header::parse(frame).is_ok_and(|header| header.frame_type == FrameType::Data)
+    }
+
     /// Session `n` belongs to source `n % sources`.
     fn pick(&self, request: Request) -> usize {
         let sources = self.tokens.len();

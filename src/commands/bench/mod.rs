@@ -199,7 +199,8 @@ impl Bench {
         };
         let mut transport = self.transport(subject.address).context("cannot open the sources")?;
         if let Some(copies) = self.spoiled {
-            transport = transport::with_spoiled_copies(transport, copies.into());
+            transport =
+                transport::with_spoiled_copies(transport, copies.into(), Sessions::is_message);
         }
         Ok(Generator::new(transport, workload))
     }

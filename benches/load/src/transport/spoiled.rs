@@ -8,19 +8,22 @@ use super::{BATCH, Deliver, Outbox, Transport};
 struct Spoiled {
     inner: Box<dyn Transport + Send>,
     copies: usize,
+    is_timed: fn(&[u8]) -> bool,
     backlog: Outbox,
 }
 
-/// The last bit of each copy is flipped.
+/// The last bit of each copy is flipped. Only a request that `is_timed` gets any: a server would
+/// answer those of a handshake.
 ///
 /// # Panics
 /// Unless a request and its `copies` fit one [`BATCH`].
 pub fn with_spoiled_copies(
     inner: Box<dyn Transport + Send>,
     copies: usize,
+    is_timed: fn(&[u8]) -> bool,
 ) -> Box<dyn Transport + Send> {
     assert!(copies < BATCH);
-    Box::new(Spoiled { inner, copies, backlog: Outbox::default() })
+    Box::new(Spoiled { inner, copies, is_timed, backlog: Outbox::default() })
 }
 
 impl Transport for Spoiled {
@@ -35,7 +38,8 @@ impl Transport for Spoiled {
     fn send(&mut self, outbox: &Outbox) -> io::Result<usize> {
         let room = (BATCH - self.backlog.iter().len()) / (self.copies + 1);
         for (source, request) in outbox.iter().take(room) {
-            for left in (0..=self.copies).rev() {
+            let copies = if (self.is_timed)(request) { self.copies } else { 0 };
+            for left in (0..=copies).rev() {
                 self.backlog.push(source, |buffer| {
                     let copy = &mut buffer[..request.len()];
                     copy.copy_from_slice(request);

@@ -3,6 +3,7 @@
 //! Fingerprints are keyed by a secret of the pair, or a publisher could craft records whose sum
 //! hides someone else's.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hasher;
 use std::sync::Arc;
@@ -98,14 +99,14 @@ impl Digests {
             return;
         }
         let mut is_stray = new.is_some();
-        let [old, new] = [old, new].map(|items| items.map(Essence::of));
+        let essences = LazyCell::new(|| [old, new].map(|items| items.map(Essence::of)));
         for &peer in holders.replicas(key) {
             if peer == self.own {
                 is_stray = false;
                 continue;
             }
             let secret = self.secret(peer);
-            let [old, new] = [old, new].map(|items| {
+            let [old, new] = essences.map(|items| {
                 items.map_or(Sum::default(), |items| Sum {
                     digest: items.fingerprint(secret),
                     keys: 1,
