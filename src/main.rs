@@ -4,6 +4,8 @@
 mod commands;
 mod config;
 mod cores;
+#[cfg(test)]
+mod generated;
 mod node;
 mod output;
 
