@@ -6,6 +6,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::Context;
 use iacp_planes::Fabric;
 
+use super::timesheet::{Meter, Timesheet};
 use crate::cores::{CpuList, pin, thread_id};
 
 #[derive(Clone, Debug)]
@@ -13,6 +14,13 @@ pub struct Hand {
     pub role: &'static str,
     pub name: String,
     pub thread_id: i32,
+    pub timesheet: Timesheet,
+}
+
+impl Hand {
+    fn new(role: &'static str, name: &str, thread_id: i32) -> Self {
+        Self { role, name: name.to_owned(), thread_id, timesheet: Timesheet::start() }
+    }
 }
 
 pub type Roll = Arc<Mutex<Vec<Hand>>>;
@@ -34,7 +42,7 @@ impl Crew {
             report(panic);
             std::process::abort();
         }));
-        let main = Hand { role: "housekeeping", name: "main".into(), thread_id: thread_id() };
+        let main = Hand::new("housekeeping", "main", thread_id());
         Ok(Self { fabric, roll: Arc::new(Mutex::new(vec![main])), handles: Vec::new() })
     }
 
@@ -67,9 +75,16 @@ impl Crew {
             }
         };
         self.handles.push(thread::Builder::new().name(name.to_owned()).spawn(body)?);
-        let hand = Hand { role, name: name.to_owned(), thread_id: outcome.recv()?? };
+        let hand = Hand::new(role, name, outcome.recv()??);
         self.roll.lock().expect("a panic aborts").push(hand);
         Ok(())
+    }
+
+    /// Says how to time the thread that was started last.
+    pub fn meter(&mut self, meter: Meter) {
+        if let Some(hand) = self.roll.lock().expect("a panic aborts").last_mut() {
+            hand.timesheet.meter = meter;
+        }
     }
 
     /// A housekeeping thread that blocks in the kernel, and that a stop does not wait for.

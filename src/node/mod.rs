@@ -7,6 +7,7 @@ pub mod federation;
 mod seeds;
 mod sessions;
 mod status;
+pub mod timesheet;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -27,6 +28,7 @@ use self::crew::Crew;
 pub use self::data_dir::{DataDir, load_or_create_node_key};
 use self::status::Observatory;
 pub use self::status::{Conflicts, Peers, Status};
+use self::timesheet::Meter;
 use crate::config::Config;
 use crate::cores::{CoreMap, CpuList, Host};
 use crate::output::Failure;
@@ -234,6 +236,7 @@ fn start_control(
             Ok(())
         },
     )?;
+    crew.meter(Meter::Disk);
     let shared = backstage.clone();
     crew.spawn(
         "control",
@@ -315,6 +318,7 @@ fn start_workers(
             prepare,
             |worker| Ok(worker.run()?),
         )?;
+        crew.meter(Meter::Worker { index, polls: !spin.is_zero() });
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::crew::Roll;
 use super::sessions::ReadTally;
+use super::timesheet::{ThreadTimes, WorkerStatus};
 use crate::cores::{CpuList, affinity_of};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,6 +46,7 @@ pub struct Status {
     /// `None` while sessions are off.
     pub sessions: Option<Tally>,
     pub threads: Vec<ThreadStatus>,
+    pub workers: Vec<WorkerStatus>,
     /// Outcomes, summed over the workers.
     pub packets: BTreeMap<String, u64>,
     pub incidents: BTreeMap<String, u64>,
@@ -91,6 +93,8 @@ pub struct ThreadStatus {
     pub tid: i32,
     /// As the kernel reports it now.
     pub cpus: CpuList,
+    #[serde(flatten)]
+    pub times: ThreadTimes,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -121,15 +125,14 @@ impl Observatory {
         let view = tables.view();
 
         let counters = || fabric.workers.iter().map(|lanes| &lanes.counters);
-        let threads =
-            self.threads.lock().expect("a panic aborts").clone().into_iter().map(|hand| {
-                ThreadStatus {
-                    role: hand.role.to_owned(),
-                    name: hand.name,
-                    tid: hand.thread_id,
-                    cpus: affinity_of(hand.thread_id).unwrap_or_default(),
-                }
-            });
+        let mut roll = self.threads.lock().expect("a panic aborts");
+        let threads = roll.iter_mut().map(|hand| ThreadStatus {
+            role: hand.role.to_owned(),
+            name: hand.name.clone(),
+            tid: hand.thread_id,
+            cpus: affinity_of(hand.thread_id).unwrap_or_default(),
+            times: hand.timesheet.read(hand.thread_id, fabric),
+        });
         Status {
             eid: *eid,
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -164,6 +167,7 @@ impl Observatory {
             removed: !view.membership.admits(eid),
             sessions: self.sessions.as_ref().map(|read| read()),
             threads: threads.collect(),
+            workers: WorkerStatus::of_all(fabric),
             packets: sum(counters().flat_map(Counters::outcomes)),
             incidents: sum(counters().flat_map(Counters::incidents)),
             queues: fabric.report(),

@@ -31,5 +31,6 @@ mod sessions;
 mod stalls;
 mod startup;
 mod storage;
+mod timesheets;
 mod transport;
 mod trust;

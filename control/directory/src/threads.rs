@@ -110,7 +110,7 @@ pub fn disk(mut store: Store, backstage: &Backstage, fabric: &Fabric) {
     let mut failed_at = None;
     while !fabric.is_stopping() {
         if let Some(commit) = backstage.commits.pop() {
-            let is_durable = write(&mut store, &commit, &mut failed_at);
+            let is_durable = fabric.commit_time.time(|| write(&mut store, &commit, &mut failed_at));
             backstage.results.push((commit, is_durable));
             fabric.control_bell.ring();
         }

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use strum::{EnumCount, IntoEnumIterator};
 
+use crate::Latency;
+
 /// Every datagram that a worker takes ends in exactly one of these.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, strum::EnumIter, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -99,7 +101,7 @@ pub struct Counter(AtomicU64);
 impl Counter {
     #[inline]
     pub fn add(&self, count: u64) {
-        self.0.store(self.get() + count, Ordering::Relaxed);
+        self.0.store(self.get().wrapping_add(count), Ordering::Relaxed);
     }
 
     #[inline]
@@ -113,6 +115,9 @@ impl Counter {
 pub struct Counters {
     outcomes: [Counter; Outcome::COUNT],
     incidents: [Counter; Incident::COUNT],
+    /// The time of the turns in which it had something to do.
+    pub busy_ns: Counter,
+    pub latency: Latency,
 }
 
 impl Default for Counters {
@@ -120,6 +125,8 @@ impl Default for Counters {
         Self {
             outcomes: std::array::from_fn(|_| Counter::default()),
             incidents: Default::default(),
+            busy_ns: Counter::default(),
+            latency: Latency::default(),
         }
     }
 }

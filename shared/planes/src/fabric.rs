@@ -7,7 +7,8 @@ use iacp_proto::{Eid, Key};
 
 use crate::{
     AmendJob, Counters, Datagram, Doorbell, EvidenceJob, Fetched, HandshakeJob, Lane, NameJob,
-    NameWork, PeerRequest, Rejected, Requester, StoreJob, ToWorker, Upkeep, Verdict, Verified,
+    NameWork, PeerRequest, Rejected, Requester, Stopwatch, StoreJob, ToWorker, Upkeep, Verdict,
+    Verified,
 };
 
 /// Each worker has lanes of its own, so no two workers write to one cache line.
@@ -67,6 +68,8 @@ pub struct Fabric {
     pub relay_bell: Doorbell,
     pub verify_bells: Vec<Doorbell>,
     pub control_bell: Doorbell,
+    /// How long the disk thread has spent in commits.
+    pub commit_time: Stopwatch,
     is_stopping: AtomicBool,
 }
 
@@ -122,6 +125,7 @@ impl Fabric {
             relay_bell: Doorbell::default(),
             verify_bells: (0..verifiers).map(|_| Doorbell::default()).collect(),
             control_bell: Doorbell::default(),
+            commit_time: Stopwatch::default(),
             is_stopping: AtomicBool::new(false),
         }
     }

@@ -12,6 +12,7 @@ mod messages;
 mod records;
 pub mod sessions;
 mod tables;
+mod timing;
 mod view;
 
 pub use barred::{Barred, BarredWriter};
@@ -28,4 +29,5 @@ pub use messages::{
 };
 pub use records::{Held, RecordTable};
 pub use tables::{ClockState, Tables};
+pub use timing::{Latency, LatencyReport, Stopwatch};
 pub use view::{Duty, View};
