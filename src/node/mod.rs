@@ -145,7 +145,9 @@ impl Node {
         start_verifiers(&mut crew, &config, &cores, &identity, &facts)?;
         let sessions = sessions::start(&mut crew, &config.sessions, &cores, &identity, &facts)?;
         start_workers(&mut crew, &config, &cores, &backend, listeners, sessions.ports, &facts)?;
-        let federation = federation::start(&mut crew, &config, &cores.housekeeping, own_node)?;
+        let (watcher, work) = iacp_client::Watcher::with_work(own_node);
+        crew.detach("watcher", &cores.housekeeping, work)?;
+        let federation = federation::start(&mut crew, &config, &cores.housekeeping, &watcher)?;
         let observatory = Arc::new(Observatory {
             facts,
             backend,

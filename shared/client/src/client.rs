@@ -75,6 +75,10 @@ impl Client {
         })
     }
 
+    pub(crate) fn into_parts(self) -> (Directory, Io) {
+        (self.directory, self.io)
+    }
+
     pub fn membership(&self) -> &Membership {
         self.directory.membership()
     }

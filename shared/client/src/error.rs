@@ -70,6 +70,8 @@ pub enum Error {
         "the record is co-signed by its host, and a refresh without that key as `Config::host` would drop that"
     )]
     CoSigned,
+    #[error("refused: one watcher takes at most {} watches", crate::Watcher::MAX_SUBSCRIPTIONS)]
+    TooManyWatches,
     #[error(transparent)]
     File(#[from] FileError),
     #[error("the client's socket failed: {0}")]

@@ -8,7 +8,7 @@ use iacp_proto::Now;
 use iacp_proto::call::{Machine, earliest};
 use iacp_proto::wire::Outbox;
 use iacp_udp::{ReceiveBuffers, Socket};
-use mio::{Events, Poll, Token};
+use mio::{Events, Poll, Token, Waker};
 
 /// Room for the replies to a full window. The kernel may grant less.
 const SOCKET_BUFFER_BYTES: usize = 4 << 20;
@@ -26,7 +26,7 @@ pub(crate) struct Io {
 
 impl Io {
     pub fn new() -> io::Result<Self> {
-        let (poll, events) = (Poll::new()?, Events::with_capacity(2));
+        let (poll, events) = (Poll::new()?, Events::with_capacity(3));
         Ok(Self {
             poll,
             events,
@@ -34,6 +34,11 @@ impl Io {
             buffers: ReceiveBuffers::default(),
             outbox: Outbox::default(),
         })
+    }
+
+    /// Lets another thread make the machine advance. There may be only one.
+    pub fn waker(&self) -> io::Result<Waker> {
+        Waker::new(self.poll.registry(), Token(self.sockets.len()))
     }
 
     /// Runs `machine` until `is_done`, or until the uptime `until`. Says whether it is done.
@@ -67,7 +72,11 @@ impl Io {
             other => other?,
         }
         for event in &self.events {
-            self.sockets[event.token().0].iter_mut().for_each(Socket::mark_readable);
+            self.sockets
+                .get_mut(event.token().0)
+                .into_iter()
+                .flatten()
+                .for_each(Socket::mark_readable);
         }
         let now = Now::read();
         for socket in self.sockets.iter_mut().flatten() {

@@ -26,11 +26,12 @@
 //! One call at a time costs a round trip each. [`Client::resolve_all`] and [`Client::publish_all`]
 //! keep hundreds in flight, and [`Client::begin_resolve`] lets a program do its own scheduling.
 //! A [`Keeper`] keeps agents published, and [`Client::resolve_cached`] saves repeated round trips.
-//! [`Client::revoke`] ends a key, [`Client::accuse`] reports an offence, and a [`Watch`] sees both happen.
+//! [`Client::revoke`] ends a key, [`Client::accuse`] reports an offence, and a [`Watcher`] sees both happen.
 //! [`Client::register`], [`Client::grant`] and [`Client::resolve_name`] are for names.
 //! [`Client::open_session`] talks to an agent.
 #![forbid(unsafe_code)]
 
+mod answer;
 mod barred;
 mod cache;
 mod client;
@@ -51,6 +52,7 @@ mod trust;
 mod watch;
 mod work;
 
+pub use answer::{Answer, Subject};
 pub use cache::{CacheLimits, Resolved, SavedCache};
 pub use client::Client;
 pub use config::{Config, Via, ViaError};
@@ -76,5 +78,5 @@ pub use publishing::{Agent, DEFAULT_TTL, Publication, expiry_after};
 pub use push::{MemberState, PushError, PushOptions, Rollout, push_roster};
 pub use session::{Callee, Session, SessionError};
 pub use trust::Trail;
-pub use watch::{Watch, Watched};
+pub use watch::{Subscription, Update, Watcher};
 pub use work::Progress;

@@ -55,6 +55,14 @@ pub struct NameResolution {
     pub target: Target<Resolution>,
 }
 
+impl NameResolution {
+    pub(crate) fn of(survey: &Survey, name: &Name) -> Result<Self, Error> {
+        let (chain, target) = survey.target(name)?;
+        let standings = chain.0.iter().map(|link| survey.standing(&link.key)).collect();
+        Ok(Self { name: name.clone(), chain, standings, target })
+    }
+}
+
 impl Client {
     /// Makes `curator` the owner of the root `name`, for good. The work takes seconds, and none is
     /// done for a name that is taken.
@@ -188,12 +196,7 @@ impl Client {
         names: &[Name],
     ) -> Result<Vec<Result<NameResolution, Error>>, Error> {
         let survey = self.survey(names.iter().cloned().map(Question::Resolve).collect())?;
-        let resolve = |name: &Name| {
-            let (chain, target) = survey.target(name)?;
-            let standings = chain.0.iter().map(|link| survey.standing(&link.key)).collect();
-            Ok(NameResolution { name: name.clone(), chain, standings, target })
-        };
-        Ok(names.iter().map(resolve).collect())
+        Ok(names.iter().map(|name| NameResolution::of(&survey, name)).collect())
     }
 
     fn survey(&mut self, questions: Vec<Question>) -> Result<Survey, Error> {

@@ -29,6 +29,24 @@ impl From<Resolution> for Trail {
     }
 }
 
+impl Trail {
+    /// Without `follow` it ends at `first`.
+    pub(crate) fn of<E>(
+        first: Resolution,
+        follow: bool,
+        mut resolve: impl FnMut(Eid) -> Result<Resolution, E>,
+    ) -> Result<Self, E> {
+        let mut trail = Self::from(first);
+        while let Some(next) = trail.end.successor.filter(|_| follow)
+            && trail.revoked.len() < MAX_HOPS
+            && trail.revoked.iter().all(|earlier| earlier.eid != next)
+        {
+            trail.revoked.push(std::mem::replace(&mut trail.end, resolve(next)?));
+        }
+        Ok(trail)
+    }
+}
+
 impl Client {
     /// Ends `agent`'s key, and returns once enough replicas have the certified revocation on disk.
     /// Calling it again makes no second certificate.
@@ -113,14 +131,7 @@ impl Client {
     /// Resolves `eid`, and while that is revoked with a successor, the successor. Whoever has stolen
     /// a key can name one too, so trust the end no more than you would have trusted the start.
     pub fn follow(&mut self, eid: Eid) -> Result<Trail, Error> {
-        let mut trail = Trail::from(self.resolve(eid)?);
-        while let Some(next) = trail.end.successor
-            && trail.revoked.len() < MAX_HOPS
-            && trail.revoked.iter().all(|earlier| earlier.eid != next)
-        {
-            trail.revoked.push(std::mem::replace(&mut trail.end, self.resolve(next)?));
-        }
-        Ok(trail)
+        Trail::of(self.resolve(eid)?, true, |next| self.resolve(next))
     }
 
     fn file(&mut self, mut evidence: Evidence, submitter: &Identity) -> Result<Filed, Error> {

@@ -31,6 +31,7 @@ pub enum Outcome {
     GetFilter,
     Notice,
     GetReputation,
+    GetChanges,
     SessionInit,
     /// A whole message, on its way to a gateway.
     SessionData,

@@ -2,6 +2,7 @@
 //! publishes. Neither plane imports the other.
 
 mod barred;
+mod change_log;
 mod conflict;
 mod counters;
 mod doorbell;
@@ -16,6 +17,7 @@ mod timing;
 mod view;
 
 pub use barred::{Barred, BarredWriter};
+pub use change_log::ChangeLog;
 pub use conflict::{Conflict, ConflictEvent};
 pub use counters::{Counter, Counters, Incident, Outcome};
 pub use doorbell::Doorbell;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use arc_swap::{ArcSwap, Cache};
 use crossbeam::utils::CachePadded;
 
-use crate::{Barred, Conflict, RecordTable, View};
+use crate::{Barred, ChangeLog, Conflict, RecordTable, View};
 
 /// Whether the node's wall clock is fit to date evidence.
 #[derive(
@@ -25,6 +25,7 @@ pub enum ClockState {
 pub struct Tables {
     view: Arc<ArcSwap<View>>,
     pub records: RecordTable,
+    pub changes: ChangeLog,
     pub barred: Barred,
     /// Oldest first.
     pub conflicts: ArcSwap<Vec<Arc<Conflict>>>,
@@ -44,6 +45,7 @@ impl Tables {
             conflicts: ArcSwap::default(),
             clock: AtomicU8::new(ClockState::Sound as u8),
             records,
+            changes: ChangeLog::default(),
             heartbeat_ms: CachePadded::default(),
             is_storage_failing: AtomicBool::new(false),
         }

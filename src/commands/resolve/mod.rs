@@ -2,12 +2,10 @@
 
 mod report;
 
-use std::str::FromStr;
+use std::sync::mpsc;
 use std::time::Duration;
 
-use iacp_client::{
-    Client, Eid, Error, Name, NameError, NameResolution, SavedCache, Target, Trail, Watch, Watched,
-};
+use iacp_client::{Answer, Error, SavedCache, Subject, Trail, Update, Watcher};
 use serde_json::json;
 
 use super::connection::Connection;
@@ -34,39 +32,6 @@ pub struct Resolve {
     connection: Connection,
 }
 
-#[derive(Clone)]
-enum Subject {
-    Agent(Eid),
-    Name(Name),
-}
-
-impl FromStr for Subject {
-    type Err = NameError;
-
-    fn from_str(text: &str) -> Result<Self, NameError> {
-        text.parse().map(Self::Agent).or_else(|_| text.parse().map(Self::Name))
-    }
-}
-
-#[derive(Clone)]
-enum Answer {
-    /// With the name that has led to it.
-    Agent(Box<Trail>, Option<NameResolution>),
-    DeadEnd(NameResolution),
-}
-
-impl Watched for Answer {
-    fn is_same_as(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Agent(one, name), Self::Agent(other, other_name)) => {
-                one.is_same_as(other) && name.iter().zip(other_name).all(|(a, b)| a.is_same_as(b))
-            }
-            (Self::DeadEnd(one), Self::DeadEnd(other)) => one.is_same_as(other),
-            _ => false,
-        }
-    }
-}
-
 impl Resolve {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let config = self.connection.config(None);
@@ -78,27 +43,11 @@ impl Resolve {
         }
         let mut client = self.connection.connect(None).map_err(|error| self.unconfirmed(error))?;
         if self.watch {
-            self.watch(&mut client, cache, output);
-            return Ok(());
+            return self.watch(&Watcher::start(config.clone())?, cache, output);
         }
-        let result = self.show(self.ask(&mut client), cache, output);
+        let result = self.show(client.answer(&self.subject, self.follow), cache, output);
         client.settle(REPAIR_PATIENCE)?;
         result
-    }
-
-    fn ask(&self, client: &mut Client) -> Result<Answer, Error> {
-        let (first, name) = match &self.subject {
-            Subject::Agent(eid) => (client.resolve(*eid)?, None),
-            Subject::Name(name) => match client.resolve_name(name)? {
-                ref found @ NameResolution { target: Target::Agent(ref agent), .. } => {
-                    (agent.clone(), Some(found.clone()))
-                }
-                found => return Ok(Answer::DeadEnd(found)),
-            },
-        };
-        let is_followed = self.follow && first.successor.is_some();
-        let trail = if is_followed { client.follow(first.eid)? } else { first.into() };
-        Ok(Answer::Agent(Box::new(trail), name))
     }
 
     fn show(
@@ -123,15 +72,25 @@ impl Resolve {
     }
 
     /// Ends only when nobody reads its output any more.
-    fn watch(&self, client: &mut Client, cache: SavedCache<'_>, output: Output) {
-        for change in Watch::new(|| self.ask(client)) {
-            self.show(change, cache, output)
+    fn watch(
+        &self,
+        watcher: &Watcher,
+        cache: SavedCache<'_>,
+        output: Output,
+    ) -> Result<(), Failure> {
+        let (sender, updates) = mpsc::sync_channel(0);
+        // Waiting for a slow reader holds up only this watch, and nothing piles up meanwhile.
+        let tell = move |update: &Update| _ = sender.send(update.clone());
+        let _subscription = watcher.watch(self.subject.clone(), self.follow, tell)?;
+        for update in updates {
+            self.show(update, cache, output)
                 .unwrap_or_else(|failure| output.print_in_stream(failure));
             output.separate();
             if output.is_closed() {
-                return;
+                break;
             }
         }
+        Ok(())
     }
 
     fn unconfirmed(&self, error: Error) -> Failure {

@@ -1,63 +1,64 @@
 //! Tells the gateway what the overlay says about the agents that are tied to an EID.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-use iacp_client::{Client, Config, Eid, Resolution};
+use iacp_client::{Eid, Resolution, Subject, Subscription, Update, Watcher};
 use iacp_fams::Whereabouts;
 use iacp_federation::Handle;
 
-/// Ends when the gateway has stopped.
+struct Followed {
+    _subscription: Subscription,
+    /// What is confirmed, or since when and why nothing is.
+    latest: Option<Result<Whereabouts, (Instant, String)>>,
+}
+
+/// Ends when the gateway has stopped. Agents that are new there are taken up within `interval`.
 ///
 /// Silence is not "revoked", so an agent stays as it was. Nor is it "not revoked", so after
 /// `patience` without a confirmed answer the gateway stops vouching for it.
 pub(super) fn for_ever(
     gateway: &Handle,
-    config: &Config,
+    watcher: &Watcher,
     interval: Duration,
     patience: Duration,
 ) -> anyhow::Result<()> {
-    let (mut client, mut confirmed) = (None, HashMap::<Eid, Instant>::new());
+    let ((sender, updates), mut keys) = (mpsc::channel(), HashMap::<Eid, Followed>::new());
     loop {
-        let followed = gateway.followed()?;
-        let answers = resolve(&mut client, config, followed.iter().map(|(_, eid)| *eid).collect());
-        let (before, mut news) = (std::mem::take(&mut confirmed), Vec::new());
-        for ((id, eid), answer) in followed.into_iter().zip(answers) {
-            let since =
-                before.get(&eid).filter(|_| answer.is_err()).copied().unwrap_or_else(Instant::now);
-            confirmed.insert(eid, since);
-            match answer {
-                Ok(whereabouts) => news.push((id, eid, whereabouts)),
-                Err(why) if since.elapsed() > patience => {
-                    news.push((id, eid, Whereabouts::Gone(why)))
-                }
-                Err(_) => {}
+        let agents = gateway.followed()?;
+        let wanted: HashSet<_> = agents.iter().map(|(_, eid)| *eid).collect();
+        keys.retain(|eid, _| wanted.contains(eid));
+        for eid in Vec::from_iter(wanted.into_iter().filter(|eid| !keys.contains_key(eid))) {
+            let sender = sender.clone();
+            let tell = move |update: &Update| _ = sender.send((eid, update.clone()));
+            match watcher.watch(Subject::Agent(eid), false, tell) {
+                Ok(it) => _ = keys.insert(eid, Followed { _subscription: it, latest: None }),
+                Err(error) => tracing::warn!("the agent {eid} is not announced: {error}"),
             }
         }
-        gateway.locate(news)?;
-        std::thread::sleep(interval);
-    }
-}
-
-fn resolve(
-    client: &mut Option<Client>,
-    config: &Config,
-    eids: Vec<Eid>,
-) -> Vec<Result<Whereabouts, String>> {
-    if eids.is_empty() {
-        return Vec::new();
-    }
-    match client.take().map_or_else(|| Client::connect(config.clone()), Ok) {
-        Err(error) => vec![Err(error.to_string()); eids.len()],
-        Ok(connected) => {
-            let answers = client.insert(connected).resolve_all(eids);
-            answers.map(|it| it.map(whereabouts).map_err(|error| error.to_string())).collect()
+        let first = updates.recv_timeout(interval);
+        for (eid, update) in first.into_iter().chain(updates.try_iter()) {
+            keys.entry(eid).and_modify(|followed| {
+                followed.latest = match update {
+                    Ok(answer) => answer.agent().map(whereabouts).map(Ok),
+                    Err(error) => Some(Err((Instant::now(), error.to_string()))),
+                }
+            });
         }
+        let news =
+            agents.into_iter().filter_map(|(id, eid)| match keys.get(&eid)?.latest.clone()? {
+                Ok(whereabouts) => Some((id, eid, whereabouts)),
+                Err((since, why)) => {
+                    (since.elapsed() > patience).then_some((id, eid, Whereabouts::Gone(why)))
+                }
+            });
+        gateway.locate(news.collect())?;
     }
 }
 
-fn whereabouts(Resolution { record, standing, .. }: Resolution) -> Whereabouts {
-    let Some(content) = record.map(|record| record.content()) else {
+fn whereabouts(Resolution { record, standing, .. }: &Resolution) -> Whereabouts {
+    let Some(content) = record.as_ref().map(|record| record.content()) else {
         return Whereabouts::Gone(format!(
             "its key is {standing}, and has no record to be trusted"
         ));

@@ -27,12 +27,12 @@ pub enum Request {
     Reload(Box<iacp_fams::Config>),
 }
 
-/// `None` unless the config has the section. `own_node` is a client's way to this node.
+/// `None` unless the config has the section.
 pub(super) fn start(
     crew: &mut Crew,
     config: &Config,
     cpus: &CpuList,
-    own_node: iacp_client::Config,
+    watcher: &iacp_client::Watcher,
 ) -> anyhow::Result<Option<Arc<Handle>>> {
     let Some(section) = config.federation.clone() else { return Ok(None) };
     let (dns, interval, patience) =
@@ -43,9 +43,9 @@ pub(super) fn start(
     let handle = Arc::new(handle);
     crew.detach("federation", cpus, || network().expect("the federation's sockets can be polled"))?;
     crew.detach("federation-disk", cpus, disk)?;
-    let shared = handle.clone();
+    let (shared, watcher) = (handle.clone(), watcher.clone());
     crew.detach("follow", cpus, move || {
-        _ = follow::for_ever(&shared, &own_node, interval, patience)
+        _ = follow::for_ever(&shared, &watcher, interval, patience)
     })?;
     Ok(Some(handle))
 }

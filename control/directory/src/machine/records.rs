@@ -310,6 +310,7 @@ impl Records {
                 Some(items) => table.put(key, Held { row, items }),
                 None => table.remove(&key),
             }
+            self.tables.changes.append(&key);
             self.acknowledge(&dossier, waiters);
         }
     }

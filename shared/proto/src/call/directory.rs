@@ -89,6 +89,16 @@ impl Directory {
         self.operations.begin(task)
     }
 
+    /// For a caller that follows its end with [`Directory::take_replicas`].
+    pub fn begin_traced(&mut self, task: Task) -> OperationId {
+        self.operations.begin_traced(task)
+    }
+
+    /// The nodes that the operation last went to.
+    pub fn take_replicas(&mut self, id: OperationId) -> Vec<Eid> {
+        self.operations.take_replicas(id)
+    }
+
     pub fn poll(&mut self) -> Option<(OperationId, Completion)> {
         self.operations.poll()
     }

@@ -48,6 +48,8 @@ pub enum MessageType {
     Endorsement = 0xA1,
     Post = 0xA2,
     Deliberate = 0xA4,
+    GetChanges = 0xC0,
+    Changes = 0xC1,
     Error = 0xFF,
 }
 

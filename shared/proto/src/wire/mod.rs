@@ -1,5 +1,6 @@
 //! Bytes on the wire. `docs/protocol.md` describes each of them.
 
+mod changes;
 mod codec;
 mod contact;
 mod header;
@@ -11,6 +12,7 @@ mod reply;
 mod request;
 mod summary;
 
+pub use changes::{Changes, Hint};
 pub(crate) use codec::put_counted;
 pub use codec::{Malformed, Reader, canonical, encode_address};
 pub use contact::{Contact, is_unicast};

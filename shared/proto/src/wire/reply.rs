@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use super::{
-    Contact, Items, MAX_CONTACTS, Malformed, MessageType, Reader, Reason, Refusal, TicketId,
-    encode_address, put_counted,
+    Changes, Contact, Items, MAX_CONTACTS, Malformed, MessageType, Reader, Reason, Refusal,
+    TicketId, encode_address, put_counted,
 };
 use crate::Eid;
 use crate::record::Verdict;
@@ -58,6 +58,7 @@ pub enum Reply<B> {
         total_bytes: u32,
         chunk: B,
     },
+    Changes(Changes<B>),
     /// In ten-thousandths.
     Reputation(u16),
     Endorsement {
@@ -159,6 +160,7 @@ impl<B> Reply<B> {
             Self::Certified { .. } => MessageType::Certified,
             Self::LedgerAck { .. } => MessageType::PomAck,
             Self::Filter { .. } => MessageType::Filter,
+            Self::Changes(_) => MessageType::Changes,
             Self::Reputation(_) => MessageType::Reputation,
             Self::Endorsement { .. } => MessageType::Endorsement,
             Self::Error(_) => MessageType::Error,
@@ -213,6 +215,7 @@ impl<'a, B: From<&'a [u8]>> Reply<B> {
             MessageType::Endorsement => {
                 Self::Endorsement { roster_version: reader.u32()?, signature: reader.array()? }
             }
+            MessageType::Changes => Self::Changes(Changes::read(reader)?),
             MessageType::Reputation => Self::Reputation(reader.u16()?),
             MessageType::Error => Self::Error(Refusal {
                 reason: Reason::from_repr(reader.u8()?).ok_or(Malformed)?,
@@ -269,6 +272,7 @@ impl<B: AsRef<[u8]>> Reply<B> {
                 out.extend(roster_version.to_be_bytes());
                 out.extend(signature);
             }
+            Self::Changes(changes) => changes.write(out),
             Self::Reputation(score) => out.extend(score.to_be_bytes()),
             Self::Summary(summary) => put_counted(out, summary.as_ref()),
             Self::Error(refusal) => {

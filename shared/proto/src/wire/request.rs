@@ -50,6 +50,10 @@ pub enum Request<B> {
     /// "This key's standing has changed, and that may matter to you."
     Notice(Eid),
     GetReputation(Eid),
+    /// A page of the node's log of changed keys.
+    GetChanges {
+        position: u64,
+    },
     /// A [`Deed`](crate::names::Deed): a claim to decide, or a grant to endorse.
     SubmitDeed(B),
     /// A [`Line`](crate::names::Line).
@@ -72,6 +76,7 @@ impl<B: AsRef<[u8]>> Request<B> {
             }
             Self::Commit(_) => MessageType::PomUpdate,
             Self::GetFilter { .. } => MessageType::GetFilter,
+            Self::GetChanges { .. } => MessageType::GetChanges,
             Self::Notice(_) => MessageType::Notice,
             Self::GetReputation(_) => MessageType::GetReputation,
             Self::SubmitDeed(_) => MessageType::SubmitDeed,
@@ -128,6 +133,7 @@ impl<'a, B: From<&'a [u8]>> Request<B> {
             MessageType::SubmitDeed => Self::SubmitDeed(reader.counted()?.into()),
             MessageType::Post => Self::Post(reader.counted()?.into()),
             MessageType::Deliberate => Self::Deliberate(reader.counted()?.into()),
+            MessageType::GetChanges => Self::GetChanges { position: reader.u64()? },
             MessageType::Notice => Self::Notice(reader.eid()?),
             MessageType::GetReputation => Self::GetReputation(reader.eid()?),
             _ => return Err(Malformed),
@@ -156,6 +162,7 @@ impl<B: AsRef<[u8]>> Request<B> {
             | Self::Post(message)
             | Self::Deliberate(message) => put_counted(out, message.as_ref()),
             Self::GetFilter { offset } => out.extend(offset.to_be_bytes()),
+            Self::GetChanges { position } => out.extend(position.to_be_bytes()),
             Self::Notice(eid) | Self::GetReputation(eid) => out.extend(eid.0),
             Self::GetRoster { version, offset } => {
                 out.extend(version.to_be_bytes());

@@ -11,6 +11,7 @@ pub fn of(request: MessageType) -> u32 {
     match request {
         MessageType::GetRoster
         | MessageType::GetFilter
+        | MessageType::GetChanges
         | MessageType::Store
         | MessageType::Copy
         | MessageType::ProofOfMalfeasance

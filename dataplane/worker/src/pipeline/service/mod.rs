@@ -1,5 +1,6 @@
 //! Answers a request from the published tables, or passes it to the thread that can.
 
+mod changes;
 mod members;
 mod names;
 mod trust;
@@ -136,6 +137,7 @@ impl Service {
             Request::Commit(entry) => self.evidence(now, asker, EvidenceStep::Commit, entry, body),
             Request::SubmitDeed(deed) => self.deed(now, asker, deed, body),
             Request::Post(line) => self.name_job(now, asker, NameStep::Post, line, body),
+            Request::GetChanges { position } => self.changes(now, position, body),
             Request::GetReputation(eid) => self.reputation(asker, eid, body),
             request => self.serve_member(now, asker, request, body),
         }

@@ -113,6 +113,8 @@ pub struct Operations {
     regions: Regions,
     repairs: usize,
     completions: VecDeque<(OperationId, Completion)>,
+    /// The replicas that each traced operation last went to.
+    traces: BTreeMap<OperationId, Vec<Eid>>,
 }
 
 impl Operations {
@@ -132,6 +134,7 @@ impl Operations {
             lookups: 0,
             regions,
             repairs: 0,
+            traces: BTreeMap::new(),
             completions,
         }
     }
@@ -139,6 +142,17 @@ impl Operations {
     /// Nothing is sent before the next [`Operations::advance`].
     pub fn begin(&mut self, task: Task) -> OperationId {
         self.begin_within(task, self.timeout)
+    }
+
+    /// For a caller that follows its end with [`Operations::take_replicas`].
+    pub fn begin_traced(&mut self, task: Task) -> OperationId {
+        let id = self.begin(task);
+        self.traces.insert(id, Vec::new());
+        id
+    }
+
+    pub fn take_replicas(&mut self, id: OperationId) -> Vec<Eid> {
+        self.traces.remove(&id).unwrap_or_default()
     }
 
     /// With a timeout of its own.

@@ -104,6 +104,7 @@ impl Operations {
     ) {
         let Some(operation) = self.open.get_mut(&id) else { return };
         let (mut asked, needed) = (operation.replicas.clone(), operation.needed);
+        self.traces.entry(id).and_modify(|trace| trace.clone_from(&asked));
         operation.tally = match &operation.task {
             Task::Resolve(_) | Task::Read(_) => Tally::Read(Read::new(
                 operation.key,
