@@ -5,7 +5,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use crate::config::ConfigSource;
-use crate::node::{Node, Plan, Status};
+use crate::node::{Node, Plan, Status, supervisor};
 use crate::output::{Failure, Output, start_logging};
 
 #[derive(clap::Args)]
@@ -47,7 +47,9 @@ pub fn serve(plan: Plan, parent: Option<u32>, on_ready: impl FnOnce(&Node)) -> R
     }
     let node = Node::start(plan)?;
     on_ready(&node);
+    supervisor::announce_ready();
     signals.forever().find(|&signal| signal != SIGXFSZ);
+    supervisor::announce_stopping();
     node.stop();
     tracing::info!("stopped");
     Ok(())

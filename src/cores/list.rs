@@ -23,6 +23,10 @@ impl CpuList {
     pub fn contains(&self, cpu: usize) -> bool {
         self.0.contains(&cpu)
     }
+
+    pub fn filter(&self, keeps: impl Fn(usize) -> bool) -> Self {
+        self.iter().filter(|&cpu| keeps(cpu)).collect()
+    }
 }
 
 impl FromIterator<usize> for CpuList {

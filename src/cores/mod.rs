@@ -1,18 +1,36 @@
 //! The core map: which role runs on which CPUs.
 
-mod host;
+mod auto;
 mod list;
+#[cfg(test)]
+pub mod machines;
+mod nic;
+mod pin;
+#[cfg(test)]
+mod tests;
+mod topology;
+mod tree;
 
 use anyhow::ensure;
 use iacp_planes::Fabric;
 
-pub use self::host::{Host, affinity_of, pin, thread_id};
 pub use self::list::CpuList;
+pub use self::nic::{Interrupt, Nic};
+pub use self::pin::{affinity_of, pin, thread_id};
+pub use self::topology::{Distance, Host};
+pub use self::tree::Tree;
+use crate::config::Config;
 
 /// `None` is `"auto"`.
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(try_from = "toml::Value")]
 pub struct Choice(pub Option<CpuList>);
+
+impl Choice {
+    fn names(&self, cpu: usize) -> bool {
+        self.0.as_ref().is_some_and(|list| list.contains(cpu))
+    }
+}
 
 impl TryFrom<toml::Value> for Choice {
     type Error = String;
@@ -35,6 +53,17 @@ pub struct CoresConfig {
     pub housekeeping: Choice,
 }
 
+impl CoresConfig {
+    fn roles(&self) -> [(&'static str, &Choice); 4] {
+        [
+            ("housekeeping", &self.housekeeping),
+            ("control", &self.control),
+            ("verify", &self.verify),
+            ("workers", &self.workers),
+        ]
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct CoreMap {
     /// One thread on each.
@@ -48,9 +77,8 @@ pub struct CoreMap {
 impl CoreMap {
     /// Fills in the roles that are `auto`. A node that only loopback can reach takes one worker
     /// and one verify thread, however large the machine.
-    pub fn plan(config: &CoresConfig, host: &Host, is_loopback_only: bool) -> anyhow::Result<Self> {
-        let roles = [&config.housekeeping, &config.control, &config.verify, &config.workers];
-        for (role, choice) in ["housekeeping", "control", "verify", "workers"].iter().zip(roles) {
+    pub fn plan(config: &Config, host: &Host) -> anyhow::Result<Self> {
+        for (role, choice) in config.cores.roles() {
             for cpu in choice.0.iter().flat_map(CpuList::iter) {
                 ensure!(
                     host.online.contains(cpu),
@@ -64,42 +92,19 @@ impl CoreMap {
                 );
             }
         }
-        let taken_by = |roles: &[&Choice], cpu| {
-            roles.iter().any(|choice| choice.0.as_ref().is_some_and(|list| list.contains(cpu)))
-        };
-        // If no CPU is left, share with any role but the workers, and only then with them.
-        let mut free = [&roles[..], &roles[3..], &[]]
-            .map(|roles| {
-                host.inherited.iter().filter(|&cpu| !taken_by(roles, cpu)).collect::<Vec<_>>()
-            })
-            .into_iter()
-            .find(|cpus| !cpus.is_empty())
-            .unwrap_or(vec![0]);
-        let most = if is_loopback_only { 1 } else { Fabric::MAX_WORKERS };
-        // From the top down, always leaving the lowest CPU for whatever remains.
-        let mut assign = |choice: &Choice, wanted: fn(usize) -> usize| {
-            choice.0.clone().unwrap_or_else(|| {
-                match wanted(free.len()).clamp(1, most).min(free.len() - 1) {
-                    0 => free.iter().copied().collect(),
-                    count => free.split_off(free.len() - count).into_iter().collect(),
-                }
-            })
-        };
-        let workers = assign(&config.workers, |free| free.saturating_sub(2) * 3 / 4);
-        let verify = assign(&config.verify, |free| free.saturating_sub(2));
-        let control = assign(&config.control, |_| 1);
-        let housekeeping =
-            config.housekeeping.0.clone().unwrap_or_else(|| free.into_iter().collect());
+        let nics = Nic::serving(config, &host.tree);
+        let map = auto::fill(&config.cores, host, &nics, config.is_loopback_only());
         ensure!(
-            control.len() == 1,
-            "cores.control is one thread, so it takes one CPU, not {control}"
+            map.control.len() == 1,
+            "cores.control is one thread, so it takes one CPU, not {}",
+            map.control
         );
         ensure!(
-            workers.len() <= Fabric::MAX_WORKERS,
+            map.workers.len() <= Fabric::MAX_WORKERS,
             "cores.workers has at most {} CPUs",
             Fabric::MAX_WORKERS
         );
-        Ok(Self { workers, verify, control, housekeeping })
+        Ok(map)
     }
 
     /// A worker that spun on a shared CPU would keep the others from doing its work.
@@ -116,39 +121,5 @@ impl CoreMap {
             ("control", &self.control),
             ("housekeeping", &self.housekeeping),
         ]
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn plan(config: &str, inherited: &str, is_loopback_only: bool) -> Result<String, String> {
-        let host = Host {
-            online: "0-63".parse()?,
-            inherited: inherited.parse()?,
-            isolated: "60-63".parse()?,
-        };
-        let map = CoreMap::plan(&toml::from_str(config).unwrap(), &host, is_loopback_only)
-            .map_err(|e| e.to_string())?;
-        Ok(map.roles().map(|(_, cpus)| cpus.to_string()).join(" "))
-    }
-
-    #[test]
-    fn auto_gives_workers_their_own_cores_as_far_as_it_can() {
-        assert_eq!(plan("", "3", false).unwrap(), "3 3 3 3");
-        assert_eq!(plan("", "0-1", false).unwrap(), "1 0 0 0");
-        assert_eq!(plan("", "0-3", false).unwrap(), "3 2 1 0");
-        assert_eq!(plan("", "0-15", false).unwrap(), "6-15 2-5 1 0");
-        assert_eq!(plan("", "0-15", true).unwrap(), "15 14 13 0-12");
-        assert_eq!(plan("workers = 0", "0-1", false).unwrap(), "0 1 1 1");
-        assert_eq!(plan("workers = [0, 1]", "0-1", false).unwrap(), "0-1 1 0 0");
-    }
-
-    #[test]
-    fn ids_are_the_kernels_and_isolated_cpus_may_be_named() {
-        assert_eq!(plan("workers = '60-63'", "4-6", false).unwrap(), "60-63 6 5 4");
-        assert!(plan("workers = '0'", "4-6", false).unwrap_err().contains("CPU 0 is forbidden"));
-        assert!(plan("verify = '64'", "4-6", false).unwrap_err().contains("CPU 64 does not exist"));
     }
 }

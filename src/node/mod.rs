@@ -7,6 +7,7 @@ pub mod federation;
 mod seeds;
 mod sessions;
 mod status;
+pub mod supervisor;
 pub mod timesheet;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -43,8 +44,7 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(config: Config) -> Result<Self, Failure> {
-        let cores = CoreMap::plan(&config.cores, &Host::read(), config.is_loopback_only())
-            .map_err(Failure::usage)?;
+        let cores = CoreMap::plan(&config, &Host::read()).map_err(Failure::usage)?;
         let admission = config.load_admission().map_err(Failure::usage)?;
         if config.key.is_some() || config.key_path().exists() {
             let eid = Identity::load(config.key_path()).map_err(Failure::usage)?.eid();
@@ -147,6 +147,7 @@ impl Node {
         start_workers(&mut crew, &config, &cores, &backend, listeners, sessions.ports, &facts)?;
         let (watcher, work) = iacp_client::Watcher::with_work(own_node);
         crew.detach("watcher", &cores.housekeeping, work)?;
+        supervisor::feed_watchdog(&mut crew, &cores.housekeeping, facts.tables.clone())?;
         let federation = federation::start(&mut crew, &config, &cores.housekeeping, &watcher)?;
         let observatory = Arc::new(Observatory {
             facts,

@@ -10,6 +10,6 @@ mod worker;
 
 pub use backend::{BackendChoice, BackendError, BackendKind};
 pub use config::DataplaneConfig;
-pub use listener::{BindError, Listener, ListenerReport};
+pub use listener::{BindError, Listener, ListenerReport, interface_with};
 pub use pipeline::{LimitsConfig, NodeFacts, Pipeline};
 pub use worker::Worker;

@@ -134,6 +134,24 @@ impl Listener {
     }
 }
 
+/// The interface that holds the first of these addresses beyond loopback.
+#[cfg(target_os = "linux")]
+pub fn interface_with(listen: &[SocketAddr]) -> Option<String> {
+    let wanted = listen.iter().map(SocketAddr::ip).find(|ip| !ip.is_loopback())?;
+    let holder = nix::ifaddrs::getifaddrs().ok()?.find(|interface| {
+        interface.address.is_some_and(|address| {
+            address.as_sockaddr_in().is_some_and(|v4| v4.ip() == wanted)
+                || address.as_sockaddr_in6().is_some_and(|v6| v6.ip() == wanted)
+        })
+    });
+    Some(holder?.interface_name)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn interface_with(_: &[SocketAddr]) -> Option<String> {
+    None
+}
+
 /// Which of a worker's sockets a datagram leaves by, if any can reach its peer.
 #[inline]
 pub(crate) fn socket_for(listeners: &[Listener], path: &Path) -> Option<usize> {

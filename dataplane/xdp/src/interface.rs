@@ -15,6 +15,10 @@ pub struct Interface {
     pub mac: MacAddr,
     pub mtu: u32,
     pub rx_queues: u32,
+    /// The most that `ethtool -L` takes for `rx`.
+    pub max_rx_only_queues: u32,
+    /// The most that it takes for `combined`.
+    pub max_combined_queues: u32,
     /// Empty if the driver does not say.
     pub driver: String,
     /// Whether the NIC removes VLAN tags before XDP sees them, in which case tagged requests get
@@ -38,13 +42,16 @@ impl Interface {
     fn query(name: &str) -> io::Result<Option<Self>> {
         let device = Device::open(name)?;
         let Some(mac) = device.ethernet_address()? else { return Ok(None) };
+        let [rx_queues, max_rx_only_queues, max_combined_queues] = device.rx_channels()?;
         Ok(Some(Self {
             name: name.to_owned(),
             index: device.index()?,
             mac: MacAddr(mac),
             mtu: device.mtu()?,
             // A driver that reports no channels has a single queue.
-            rx_queues: device.rx_channels()?.max(1),
+            rx_queues: rx_queues.max(1),
+            max_rx_only_queues,
+            max_combined_queues,
             driver: device.driver()?,
             strips_vlan_tags: device.strips_vlan_tags()?,
         }))

@@ -121,7 +121,7 @@ fn plan_node(dev: &Dev, dir: &Path, index: u16, host: &Host) -> anyhow::Result<N
         );
     }
     let config = ConfigSource::interpret(table.clone(), &dir)?;
-    CoreMap::plan(&config.cores, host, config.is_loopback_only())?;
+    CoreMap::plan(&config, host)?;
     Ok(NodeFiles { dir, config, table })
 }
 

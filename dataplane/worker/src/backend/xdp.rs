@@ -15,7 +15,7 @@ use iacp_xdp::{Filter, Interface, Program, Route, Sender, Socket, SocketConfig};
 
 use super::mio::MioBackend;
 use super::{Backend, BackendError, OUTBOX_TRANSMITS};
-use crate::{DataplaneConfig, Listener, Pipeline};
+use crate::{DataplaneConfig, Listener, Pipeline, interface_with};
 
 /// Frames taken from one queue before their replies leave.
 const BATCH: usize = 64;
@@ -83,17 +83,6 @@ impl Claim {
             .map_or(String::new(), |program| format!(", {} XDP", program.mode()));
         format!("{} of {rx_queues} queues of {name}{mode}", self.queues.len())
     }
-}
-
-fn interface_with(listen: &[SocketAddr]) -> Option<String> {
-    let wanted = listen.iter().map(SocketAddr::ip).find(|ip| !ip.is_loopback())?;
-    let holder = nix::ifaddrs::getifaddrs().ok()?.find(|interface| {
-        interface.address.is_some_and(|address| {
-            address.as_sockaddr_in().is_some_and(|v4| v4.ip() == wanted)
-                || address.as_sockaddr_in6().is_some_and(|v6| v6.ip() == wanted)
-        })
-    });
-    Some(holder?.interface_name)
 }
 
 pub(super) struct XdpBackend {

@@ -58,10 +58,11 @@ impl Device {
         Ok(name.take_while(|&byte| byte != 0).map(char::from).collect())
     }
 
-    pub(crate) fn rx_channels(&self) -> io::Result<u32> {
-        let [_command, _, _, _, _, rx_only, _tx_only, _other, combined, ..] =
+    /// How many channels receive, and the most that can be set as receiving and as combined ones.
+    pub(crate) fn rx_channels(&self) -> io::Result<[u32; 3]> {
+        let [_command, max_rx_only, _, _, max_combined, rx_only, _tx_only, _other, combined, ..] =
             self.ethtool(ETHTOOL_GCHANNELS)?;
-        Ok(rx_only + combined)
+        Ok([rx_only + combined, max_rx_only, max_combined])
     }
 
     pub(crate) fn strips_vlan_tags(&self) -> io::Result<bool> {

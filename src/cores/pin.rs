@@ -1,32 +1,8 @@
-//! Which CPUs this process has, and pinning threads to them.
+//! Pinning threads to CPUs.
 
 use anyhow::ensure;
 
 use super::CpuList;
-
-#[derive(Clone, Debug)]
-pub struct Host {
-    pub online: CpuList,
-    /// The affinity that the process was started with. `auto` stays within it.
-    pub inherited: CpuList,
-    /// Kept from the scheduler by `isolcpus`, so missing from every inherited affinity, yet free to use.
-    pub isolated: CpuList,
-}
-
-impl Host {
-    pub fn read() -> Self {
-        let inherited: CpuList =
-            core_affinity::get_core_ids().unwrap_or_default().iter().map(|core| core.id).collect();
-        let sysfs = |name| {
-            std::fs::read_to_string(format!("/sys/devices/system/cpu/{name}")).ok()?.parse().ok()
-        };
-        Self {
-            online: sysfs("online").unwrap_or_else(|| inherited.clone()),
-            isolated: sysfs("isolated").unwrap_or_default(),
-            inherited,
-        }
-    }
-}
 
 /// Pins the calling thread, and believes only what the kernel then reports.
 pub fn pin(cpus: &CpuList) -> anyhow::Result<()> {
