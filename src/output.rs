@@ -109,8 +109,12 @@ impl Output {
 
     /// A blank line between two results for people.
     pub fn separate(self) {
+        self.print_for_people("");
+    }
+
+    pub fn print_for_people(self, text: impl Display) {
         if !self.is_json {
-            self.print(&(), "");
+            self.print(&(), text);
         }
     }
 

@@ -1,6 +1,9 @@
 //! `iacp init`.
 
+use std::collections::BTreeSet;
+use std::fs::Permissions;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -15,10 +18,16 @@ use crate::cores::Host;
 use crate::node::{DataDir, load_or_create_node_key};
 use crate::output::{Failure, Output, quoted, row, table};
 
+/// The one that deploy/systemd/iacp.service runs.
+const SERVICE_CONFIG: &str = "/etc/iacp/iacp.toml";
+
 #[derive(clap::Args)]
 pub struct Init {
     /// The folder for the config and the data; it is made if need be
     dir: PathBuf,
+    /// Keep the key and the records here instead; if root runs this, they go to the folder's owner
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
     /// Where to listen; repeatable [default: 127.0.0.1:4700, or every address at --advertise's port]
     #[arg(long, value_name = "IP:PORT")]
     listen: Vec<SocketAddr>,
@@ -79,9 +88,12 @@ impl Init {
             path.display()
         );
         std::fs::create_dir_all(&self.dir).with_context(|| self.dir.display().to_string())?;
+        let others = entries(&config.data_dir);
         let _held = DataDir::lock(&config.data_dir)?;
         let eid = load_or_create_node_key(config)?.eid();
         write_durably(path, text.as_bytes(), Mode::Secret)?;
+        hand_over(path, &config.data_dir, &others)
+            .context("cannot give the data to its folder's owner")?;
         Ok(eid)
     }
 
@@ -113,7 +125,7 @@ impl Init {
 network = "{network}"
 
 # Holds the node's key and its records.
-data_dir = "data"
+data_dir = {data_dir}
 
 # UDP addresses. "0.0.0.0:4700" is every IPv4 address of this host.
 listen = {listen}
@@ -140,6 +152,7 @@ housekeeping = "auto"
 backend = "auto"
 "#,
             network = self.network,
+            data_dir = path_value("--data-dir", self.data_dir.as_deref(), "data")?,
             listen = list(&self.listen()),
             bootstrap = list(&self.bootstrap),
             admission = self.admission_text()?,
@@ -157,14 +170,41 @@ backend = "auto"
             ));
         }
         ensure!(self.key_bits.is_none(), "--key-bits needs --admission pow");
-        let path = self.roster.as_ref().map_or(Ok("roster.pem".into()), std::path::absolute)?;
         Ok(format!(
             "# Only the members of this signed roster are nodes. The file may grow old: the node\n\
              # learns newer versions from its peers, and keeps them in data_dir.\n\
              mode = \"roster\"\nroster = {}",
-            Value::from(path.to_str().context("--roster must be UTF-8")?)
+            path_value("--roster", self.roster.as_deref(), "roster.pem")?
         ))
     }
+}
+
+/// A path that was typed starts at the working directory, and one in the config at the config.
+fn path_value(flag: &str, typed: Option<&Path>, default: &str) -> anyhow::Result<Value> {
+    let path = typed.map_or(Ok(default.into()), std::path::absolute)?;
+    Ok(path.to_str().with_context(|| format!("{flag} must be UTF-8"))?.into())
+}
+
+fn entries(folder: &Path) -> BTreeSet<PathBuf> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+/// Root sets a node up for a service's user: new data becomes that user's, and the config stays
+/// root's and becomes readable to that user's group.
+fn hand_over(
+    config_path: &Path,
+    data_dir: &Path,
+    others: &BTreeSet<PathBuf>,
+) -> std::io::Result<()> {
+    let (config, owner) = (config_path.metadata()?, data_dir.metadata()?);
+    if config.uid() != 0 || owner.uid() == 0 {
+        return Ok(());
+    }
+    for made in entries(data_dir).difference(others) {
+        lchown(made, Some(owner.uid()), Some(owner.gid()))?;
+    }
+    lchown(config_path, None, Some(owner.gid()))?;
+    std::fs::set_permissions(config_path, Permissions::from_mode(0o640))
 }
 
 fn list(items: &[impl ToString]) -> Value {
@@ -172,7 +212,11 @@ fn list(items: &[impl ToString]) -> Value {
 }
 
 fn next_steps(path: &Path, config: &Config, member: &str) -> String {
-    let run = format!("iacp run -c {}", quoted(&path.to_string_lossy()));
+    let run = if path == Path::new(SERVICE_CONFIG) {
+        "systemctl enable --now iacp".to_owned()
+    } else {
+        format!("iacp run -c {}", quoted(&path.to_string_lossy()))
+    };
     let flags = match &config.network {
         network if *network == Network::default() => "--key admin.key".to_owned(),
         network => format!("--key admin.key --network {network}"),

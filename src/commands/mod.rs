@@ -5,11 +5,13 @@ mod bench;
 mod call;
 mod connection;
 mod dev;
+mod doctor;
 mod federation;
 mod init;
 mod inspect;
 mod key;
 mod ledger;
+mod manual;
 mod migrate;
 mod name;
 mod publish;
@@ -34,6 +36,8 @@ pub enum Command {
     Run(run::Run),
     /// Validate a config and print its core map
     Check(ConfigSource),
+    /// Check this host against a config, and print the command that mends each finding
+    Doctor(doctor::Doctor),
     /// Show a running node's state, threads and counters
     Status(ConfigSource),
     /// List a running node's routing table
@@ -75,6 +79,10 @@ pub enum Command {
     Agent(agent::AgentCommand),
     /// Measure a node's rate and latency
     Bench(bench::Bench),
+    /// Print a completion script for a shell
+    Completions(manual::Completions),
+    /// Write a manual page for each command
+    ManPages(manual::ManPages),
     #[command(hide = true)]
     BenchNode(run::Run),
 }
@@ -87,6 +95,7 @@ impl Command {
             Self::Roster(roster) => roster.run(output),
             Self::Run(run) => run.run(output),
             Self::Check(source) => inspect::check(&source, output),
+            Self::Doctor(doctor) => doctor.run(output),
             Self::Status(source) => inspect::status(&source, output),
             Self::Peers(source) => inspect::peers(&source, output),
             Self::Conflicts(source) => inspect::conflicts(&source, output),
@@ -105,6 +114,8 @@ impl Command {
             Self::Call(call) => call.run(output),
             Self::Migrate(migrate) => migrate.run(output),
             Self::Bench(bench) => bench.run(output),
+            Self::Completions(completions) => completions.run(output),
+            Self::ManPages(pages) => pages.run(output),
             Self::BenchNode(run) => bench::serve_filled(&run, output),
         }
     }
