@@ -12,6 +12,7 @@ mod bench;
 mod cache;
 mod cli;
 mod cores;
+mod deploy;
 mod dev;
 mod faults;
 mod federation;
