@@ -17,6 +17,7 @@ mod name;
 mod publish;
 mod resolve;
 mod roster;
+mod route;
 mod run;
 mod trust;
 
@@ -71,6 +72,9 @@ pub enum Command {
     /// Register, delegate and bind names such as org.example.shop.till
     #[command(subcommand)]
     Name(name::NameCommand),
+    /// Sign, publish and resolve Meshline account routes
+    #[command(subcommand)]
+    Route(route::RouteCommand),
     /// Peer with other organisations' gateways
     #[command(subcommand)]
     Federation(federation::Federation),
@@ -103,6 +107,7 @@ impl Command {
             Self::Unrevoke(unrevoke) => unrevoke.run(output),
             Self::Accuse(accuse) => accuse.run(output),
             Self::Ledger(ledger) => ledger.run(output),
+            Self::Route(route) => route.run(output),
             Self::Name(name) => name.run(output),
             Self::Federation(federation) => federation.run(output),
             Self::Agent(agent) => agent.run(output),

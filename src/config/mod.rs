@@ -54,6 +54,8 @@ pub struct Config {
     pub sessions: SessionsConfig,
     /// Off unless the section is there.
     pub federation: Option<iacp_fams::Config>,
+    /// Off unless the section is there.
+    pub meshline: Option<iacp_neo::Config>,
 }
 
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -99,6 +101,7 @@ impl Default for Config {
             limits: LimitsConfig::default(),
             sessions: SessionsConfig::default(),
             federation: None,
+            meshline: None,
         }
     }
 }
@@ -144,6 +147,7 @@ impl Config {
             *path = base.join(&path);
         }
         self.federation.iter_mut().for_each(|federation| federation.settle(base));
+        self.meshline.iter_mut().for_each(|meshline| meshline.settle(base));
         self.listen
             .iter_mut()
             .chain(&mut self.advertise)
@@ -168,6 +172,7 @@ impl Config {
             ("repair.ping_failures", self.repair.ping_failures as usize, 1..=100),
             ("records.limit", records.limit, 1..=u32::MAX as usize),
             ("records.stranger_limit", records.stranger_limit, 0..=u32::MAX as usize),
+            ("records.route_limit", records.route_limit, 0..=u32::MAX as usize),
             ("quorum.slash_after", quorum.slash_after.into(), 1..=Terms::MAX_SLASH_AFTER.into()),
             ("quorum.claim_bits", quorum.claim_bits.into(), 0..=stamp::MAX_BITS.into()),
             ("sessions.limit", sessions.limit, 1..=SessionsConfig::MAX_SESSIONS),
@@ -271,6 +276,9 @@ impl Config {
         );
         if let Some(Err(error)) = self.federation.as_ref().map(iacp_fams::Config::validate) {
             bail!("federation.{error}");
+        }
+        if let Some(Err(error)) = self.meshline.as_ref().map(iacp_neo::Config::validate) {
+            bail!("meshline.{error}");
         }
         let (is_open, has_roster) =
             (self.admission.mode == AdmissionMode::Pow, self.admission.roster.is_some());

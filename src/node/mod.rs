@@ -4,6 +4,7 @@ pub mod admin;
 mod crew;
 mod data_dir;
 pub mod federation;
+mod meshline;
 mod seeds;
 mod sessions;
 mod status;
@@ -56,6 +57,7 @@ impl Plan {
         if let Some(federation) = &config.federation {
             iacp_federation::Tls::load(federation).context("federation").map_err(Failure::usage)?;
         }
+        meshline::check(config.meshline.as_ref()).map_err(Failure::usage)?;
         let backend =
             BackendChoice::plan(&config.dataplane, &config.listen).context("dataplane.backend")?;
         Ok(Self { config, cores, backend, admission })
@@ -267,6 +269,7 @@ fn start_verifiers(
     identity: &Identity,
     facts: &NodeFacts,
 ) -> anyhow::Result<()> {
+    let routes = meshline::start(crew, config.meshline.as_ref(), &cores.housekeeping)?;
     for (index, cpu) in cores.verify.iter().enumerate() {
         let NodeFacts { network, fabric, tables, .. } = facts.clone();
         let verifier = Verifier::new(
@@ -277,7 +280,8 @@ fn start_verifiers(
             config.quorum,
             fabric,
             tables,
-        );
+        )
+        .with_routes(routes.clone());
         crew.spawn(
             "verify",
             &format!("verify-{index}"),

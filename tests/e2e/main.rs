@@ -21,6 +21,7 @@ mod keep;
 mod keys;
 mod lan;
 mod membership;
+mod meshline;
 mod names;
 mod operating;
 mod ordeal;

@@ -12,4 +12,4 @@ mod verifier;
 pub use config::{QuorumConfig, RepairConfig};
 pub use machine::{Admission, Charter, Control, ControlSetup};
 pub use store::{Commit, Note, Saved, Store, StoreError};
-pub use verifier::Verifier;
+pub use verifier::{RouteRules, Verifier};

@@ -56,6 +56,16 @@ pub enum Error {
         "{0}. The nodes that have the evidence keep it, and will have it certified when they can"
     )]
     Uncertified(Unavailable),
+    #[error("refused: {0}")]
+    Route(#[from] iacp_meshline::Invalid),
+    #[error("refused: superseded by the account's revision {0}")]
+    StaleRoute(u64),
+    #[error(
+        "conflict: the account has signed another route for revision {0}, and is suspended until it publishes a higher one"
+    )]
+    RouteConflict(u64),
+    #[error("refused: revision {0} is signed already, so a different route needs a higher one")]
+    RevisionTaken(u64),
     #[error("a signature is not valid for network \"{0}\"")]
     NotAuthentic(iacp_proto::Network),
     #[error("a TTL is more than zero and at most 48h, not {}", humantime::format_duration(*.0))]

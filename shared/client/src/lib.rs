@@ -28,7 +28,7 @@
 //! A [`Keeper`] keeps agents published, and [`Client::resolve_cached`] saves repeated round trips.
 //! [`Client::revoke`] ends a key, [`Client::accuse`] reports an offence, and a [`Watcher`] sees both happen.
 //! [`Client::register`], [`Client::grant`] and [`Client::resolve_name`] are for names.
-//! [`Client::open_session`] talks to an agent.
+//! [`Client::open_session`] talks to an agent. [`Client::resolve_route`] is for Meshline.
 #![forbid(unsafe_code)]
 
 mod answer;
@@ -46,6 +46,8 @@ mod names;
 mod parallel;
 mod publishing;
 mod push;
+mod route_signer;
+mod routes;
 mod session;
 mod state_file;
 mod trust;
@@ -57,6 +59,7 @@ pub use cache::{CacheLimits, Resolved, SavedCache};
 pub use client::Client;
 pub use config::{Config, Via, ViaError};
 pub use error::Error;
+pub use iacp_meshline as meshline;
 pub use iacp_proto::call::{
     Completion, Filed, OperationId, Published, Resolution, Unavailable, WriteError,
 };
@@ -76,6 +79,8 @@ pub use manifest::{Manifest, ManifestLine};
 pub use names::{Granted, NameResolution, Registered};
 pub use publishing::{Agent, DEFAULT_TTL, Publication, expiry_after};
 pub use push::{MemberState, PushError, PushOptions, Rollout, push_roster};
+pub use route_signer::{RouteOrder, RouteSigner};
+pub use routes::{RouteResolution, RouteState};
 pub use session::{Callee, Session, SessionError};
 pub use trust::Trail;
 pub use watch::{Subscription, Update, Watcher};

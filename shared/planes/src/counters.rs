@@ -28,6 +28,8 @@ pub enum Outcome {
     Evidence,
     /// A deed, a line, or a vote on a claim.
     Name,
+    /// A Meshline route, a copy of one, or a question about Meshline.
+    Route,
     GetFilter,
     Notice,
     GetReputation,

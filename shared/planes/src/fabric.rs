@@ -7,8 +7,8 @@ use iacp_proto::{Eid, Key};
 
 use crate::{
     AmendJob, Counters, Datagram, Doorbell, EvidenceJob, Fetched, HandshakeJob, Lane, NameJob,
-    NameWork, PeerRequest, Rejected, Requester, Stopwatch, StoreJob, ToWorker, Upkeep, Verdict,
-    Verified,
+    NameWork, PeerRequest, Rejected, Requester, RouteJob, Stopwatch, StoreJob, ToWorker, Upkeep,
+    Verdict, Verified,
 };
 
 /// Each worker has lanes of its own, so no two workers write to one cache line.
@@ -26,6 +26,8 @@ pub struct WorkerLanes {
     pub names: Lane<NameJob>,
     /// The same from members, with their votes, so that no client can fill it.
     pub member_names: Lane<NameJob>,
+    /// To verify: Meshline routes and questions. Full: the caller hears "busy".
+    pub routes: Lane<RouteJob>,
     /// To control: whose reputation is wanted. Full: the caller hears "busy".
     pub opinions: Lane<(Requester, Eid)>,
     /// To control. Full: dropped, and the sender tries again.
@@ -101,6 +103,7 @@ impl Fabric {
             evidence: Lane::new(bulky.div_ceil(2).min(256)),
             names: Lane::new(bulky.div_ceil(2).min(512)),
             member_names: Lane::new(bulky.div_ceil(2).min(256)),
+            routes: Lane::new(bulky.div_ceil(8).min(256)),
             opinions: Lane::new(bulky.min(64)),
             upkeep: Lane::new(bulky.min(1024)),
             repairs: Lane::new(most.min(1024)),
@@ -178,6 +181,7 @@ impl Fabric {
                 of(name("evidence"), &lanes.evidence),
                 of(name("names"), &lanes.names),
                 of(name("member_names"), &lanes.member_names),
+                of(name("routes"), &lanes.routes),
                 of(name("opinions"), &lanes.opinions),
                 of(name("upkeep"), &lanes.upkeep),
                 of(name("repairs"), &lanes.repairs),

@@ -26,8 +26,8 @@ pub use filter::Filter;
 pub use lane::Lane;
 pub use messages::{
     AmendJob, Datagram, EndorseRequest, EvidenceJob, EvidenceStep, Fetched, HandshakeJob, NameJob,
-    NameStep, NameWork, Offer, Origin, PeerRequest, Rejected, Requester, StoreJob, ToWorker,
-    Upkeep, Verdict, Verified, VoteRequest,
+    NameStep, NameWork, Offer, Origin, PeerRequest, Rejected, Requester, RouteJob, RouteStep,
+    StoreJob, ToWorker, Upkeep, Verdict, Verified, VoteRequest,
 };
 pub use records::{Held, RecordTable};
 pub use tables::{ClockState, Tables};

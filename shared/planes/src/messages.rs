@@ -3,6 +3,7 @@
 use arrayvec::ArrayVec;
 use iacp_proto::names::{Grant, Message, Page, RootClaim};
 use iacp_proto::record::Record;
+use iacp_proto::routes::{Routes, Submission};
 use iacp_proto::signature::Signature;
 use iacp_proto::ticket::Granted;
 use iacp_proto::trust::{Ballot, Entry, Filing, Ledger};
@@ -104,6 +105,22 @@ pub struct EndorseRequest {
     pub signature: Signature,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RouteStep {
+    Submit,
+    Copy,
+    Ask,
+}
+
+#[derive(Debug)]
+pub struct RouteJob {
+    pub requester: Requester,
+    /// The key that the sender's ticket has proved.
+    pub holder: Option<Eid>,
+    pub step: RouteStep,
+    pub bytes: ArrayVec<u8, { Submission::MAX_BYTES }>,
+}
+
 #[derive(Debug)]
 pub struct AmendJob {
     pub requester: Requester,
@@ -129,6 +146,7 @@ pub enum Offer {
     Vote(Box<VoteRequest>),
     Commit(Box<Entry>),
     Page(Page),
+    Routes(Routes),
 }
 
 impl Offer {

@@ -194,7 +194,7 @@ fn write_pem<'a>(
     write_durably(path, text.as_bytes(), Mode::Replace)
 }
 
-fn armour(label: &str, content: &[u8]) -> String {
+pub fn armour(label: &str, content: &[u8]) -> String {
     pem::encode_config(
         &Pem::new(label, content),
         EncodeConfig::new().set_line_ending(LineEnding::LF),

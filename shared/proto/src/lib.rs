@@ -14,6 +14,7 @@ mod network;
 mod placement;
 pub mod record;
 mod roster;
+pub mod routes;
 pub mod routing;
 pub mod signature;
 pub mod ticket;

@@ -39,6 +39,9 @@ impl Intake {
         );
         offers
             .extend(ours.page.merge(theirs.page.lines()).then(|| Offer::Page(theirs.page.clone())));
+        offers.extend(
+            ours.routes.merge(&theirs.routes).then(|| Offer::Routes(theirs.routes.clone())),
+        );
         let count = offers.len();
         let send = |offer| self.fabric.copies.push(Fetched { key: *key, offer, pull });
         offers.into_iter().all(send).then_some((count, theirs))

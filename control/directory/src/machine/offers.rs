@@ -1,10 +1,11 @@
 //! What a key's dossier has to say to an offer, before it is stored and after.
 
 use iacp_planes::{Offer, Verified, VoteRequest};
+use iacp_proto::call::Task;
 use iacp_proto::record::Record;
 use iacp_proto::record::stamp::{self, require};
 use iacp_proto::trust::{Ballot, Dossier, Entry, Evidence, Filing, Ledger, Slot, Standing, Status};
-use iacp_proto::wire::{Reason, Refusal, Reply, StoreAck};
+use iacp_proto::wire::{Kind, Reason, Refusal, Reply, StoreAck};
 use iacp_proto::{Network, Now};
 
 use super::Control;
@@ -15,6 +16,8 @@ use super::trust::Reputations;
 pub(super) enum Awaited {
     /// Of a record with this generation.
     Verdict(u64),
+    /// Of a route with this revision.
+    Revision(u64),
     /// Of a copied ledger.
     Root,
     /// Of a line, or a copied page.
@@ -28,7 +31,7 @@ impl Awaited {
     /// `held` is on disk.
     pub fn reply(
         self,
-        Dossier { versions, ledger, page }: &Dossier,
+        Dossier { versions, ledger, page, routes }: &Dossier,
         roster_version: u32,
     ) -> Reply<Vec<u8>> {
         match self {
@@ -36,6 +39,11 @@ impl Awaited {
                 roster_version,
                 verdict: versions.verdict(submitted),
                 generation: versions.generation().unwrap_or(0),
+            }),
+            Self::Revision(submitted) => Reply::StoreAck(StoreAck {
+                roster_version,
+                verdict: routes.verdict(submitted),
+                generation: routes.revision().unwrap_or(0),
             }),
             Self::Ballot(slot, _) if let Some(entry) = certified(ledger, &slot) => {
                 Reply::Certified { roster_version, entry: entry.encode() }
@@ -82,6 +90,7 @@ impl Control {
             Offer::Publish(record) | Offer::Copy(record) => Awaited::Verdict(record.generation()),
             Offer::Ledger(_) => Awaited::Root,
             Offer::Page(_) => Awaited::Digest,
+            Offer::Routes(routes) => Awaited::Revision(routes.revision().unwrap_or(0)),
             Offer::Vote(request) => {
                 let VoteRequest { filing, roster_version, ballot } = &**request;
                 let cast = ballot.map(|ballot| Box::new((*roster_version, ballot)));
@@ -107,11 +116,20 @@ impl Control {
             reputations: &self.trust.reputations,
             work_bits: owes_work.then_some(self.intake.policy.work_bits),
         };
-        let mut offence = None;
+        let (mut offence, mut rivals) = (None, Vec::new());
         self.records.amend(key, (origin, awaited), |held| match &offer {
             Offer::Page(page) => {
                 let has_changed = held.page.merge(page.lines());
                 offence = held.page.offence().filter(|_| has_changed);
+                Ok(has_changed)
+            }
+            Offer::Routes(routes) => {
+                let was_conflict = held.routes.is_conflict();
+                let has_changed = held.routes.merge(routes);
+                // Whoever brings both rivals has them from a replica that spreads them already.
+                if held.routes.is_conflict() && !routes.is_conflict() && !was_conflict {
+                    rivals.extend(held.routes.all().iter().map(|rival| rival.encode()));
+                }
                 Ok(has_changed)
             }
             Offer::Publish(record) => judge.publish(record, held),
@@ -121,6 +139,9 @@ impl Control {
             Offer::Commit(entry) => judge.enter([&**entry].into_iter(), held),
         });
         offence.into_iter().for_each(|offence| self.report(now, offence));
+        for rival in rivals {
+            self.operations.begin(Task::HandOver(key, Kind::Route, rival.into()));
+        }
     }
 }
 

@@ -40,11 +40,12 @@ impl Change {
 
 pub(super) type Waiter = (Origin, Awaited);
 
-/// Keys with a record, and keys with evidence alone. Each sort has its own limit.
+/// Keys with a record, keys with evidence alone, and Meshline accounts. Each sort has its own limit.
 #[derive(Clone, Copy, Debug, Default)]
 struct Counts {
     agents: usize,
     strangers: usize,
+    accounts: usize,
 }
 
 type Batch = BTreeMap<Key, Change>;
@@ -69,6 +70,7 @@ pub(super) struct Records {
     new_keys: [Counts; 2],
     /// In the table.
     strangers: usize,
+    accounts: usize,
     /// Whose ledgers have changed on disk, or gone.
     changed_ledgers: Vec<Eid>,
     next_shard: usize,
@@ -107,6 +109,7 @@ impl Records {
             gathered: 0,
             new_keys: Default::default(),
             strangers: saved.strangers,
+            accounts: saved.accounts,
             changed_ledgers: Vec::new(),
             next_shard: 0,
             next_prune: now.uptime,
@@ -199,10 +202,11 @@ impl Records {
 
     fn counts(&self) -> Counts {
         let [gathering, committing] = self.new_keys;
-        let agents = self.tables.records.len().saturating_sub(self.strangers);
+        let agents = self.tables.records.len().saturating_sub(self.strangers + self.accounts);
         Counts {
             agents: agents + gathering.agents + committing.agents,
             strangers: self.strangers + gathering.strangers + committing.strangers,
+            accounts: self.accounts + gathering.accounts + committing.accounts,
         }
     }
 
@@ -211,6 +215,8 @@ impl Records {
         let (counts, new) = (self.counts(), &mut self.new_keys[0]);
         let (count, limit, new) = if dossier.is_about_a_stranger() {
             (counts.strangers, self.policy.stranger_limit, &mut new.strangers)
+        } else if !dossier.routes.is_empty() {
+            (counts.accounts, self.policy.route_limit, &mut new.accounts)
         } else {
             (counts.agents, self.policy.limit, &mut new.agents)
         };
@@ -295,12 +301,14 @@ impl Records {
             let old = table.read(&key, |old| {
                 digests.change(&key, Some(old.items), items);
                 let list = Items::read(&mut Reader::new(old.items));
+                self.accounts -= usize::from(list.is_ok_and(|list| list.has(Kind::Route)));
                 list.is_ok_and(|list| list.has(Kind::Evidence)).then(|| decode(old))
             });
             let old_with_ledger = old.unwrap_or_else(|| {
                 digests.change(&key, None, items);
                 None
             });
+            self.accounts += usize::from(!dossier.routes.is_empty());
             let was_stranger = old_with_ledger.as_ref().is_some_and(Dossier::is_about_a_stranger);
             self.strangers = (self.strangers + usize::from(dossier.is_about_a_stranger()))
                 .saturating_sub(was_stranger.into());

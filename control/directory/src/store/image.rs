@@ -82,6 +82,8 @@ pub struct Saved {
     pub ledgers: Vec<Key>,
     /// How many of them have no record.
     pub strangers: usize,
+    /// The keys that are Meshline accounts.
+    pub accounts: usize,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -100,6 +102,7 @@ impl Saved {
         // A commit that reported failure may have reached the disk, so a key can have two rows.
         let earlier = table.read(&key, |earlier| Dossier::decode(earlier.items).ok()).flatten();
         self.strangers -= usize::from(earlier.as_ref().is_some_and(Dossier::is_about_a_stranger));
+        self.accounts += usize::from(earlier.is_none() && !dossier.routes.is_empty());
         if earlier.is_some_and(|earlier| dossier.merge_all(&earlier)) {
             table.put(key, Held { items: &dossier.encode(), ..held });
         } else {

@@ -2,6 +2,7 @@
 
 mod evidence;
 mod names;
+mod routes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use iacp_proto::ticket::Responder;
 use iacp_proto::wire::{Reason, Refusal, Reply};
 use iacp_proto::{DEFAULT_REPLICAS, Eid, Identity, Key, Network, Now};
 
+pub use self::routes::RouteRules;
 use crate::QuorumConfig;
 
 /// A signature costs less the larger its batch. This many take about as long as one disk commit.
@@ -23,6 +25,7 @@ const RECORD_BATCH: usize = 1024;
 /// About as much work as a full batch of records, so that neither starves the other.
 const HANDSHAKE_BATCH: usize = 64;
 const EVIDENCE_BATCH: usize = 64;
+const ROUTE_BATCH: usize = 64;
 
 pub struct Verifier {
     network: Network,
@@ -33,6 +36,7 @@ pub struct Verifier {
     memo: Memo,
     policy: Policy,
     quorum: QuorumConfig,
+    routes: Option<Arc<RouteRules>>,
     fabric: Arc<Fabric>,
     tables: Arc<Tables>,
     /// The worker whose lanes come first in the next round.
@@ -58,6 +62,7 @@ impl Verifier {
             memo: Memo::default(),
             policy,
             quorum,
+            routes: None,
             fabric,
             tables,
             turn: 0,
@@ -76,6 +81,7 @@ impl Verifier {
                 && lanes.evidence.is_empty()
                 && lanes.names.is_empty()
                 && lanes.member_names.is_empty()
+                && lanes.routes.is_empty()
         };
         !(self.fabric.copies.is_empty() && self.fabric.workers.iter().all(is_idle))
     }
@@ -93,6 +99,10 @@ impl Verifier {
         let members = workers().flat_map(|lanes| lanes.member_names.drain(EVIDENCE_BATCH));
         let clients = workers().flat_map(|lanes| lanes.names.drain(EVIDENCE_BATCH));
         self.examine_names(now, members.take(EVIDENCE_BATCH).chain(clients.take(EVIDENCE_BATCH)));
+        for lanes in workers().filter(|lanes| !lanes.routes.is_empty()) {
+            let share = ROUTE_BATCH.div_ceil(self.fabric.workers.len());
+            lanes.routes.drain(share).for_each(|job| self.examine_route(now, &job));
+        }
         // Other nodes come first, but with a batch of their own, so they cannot starve clients.
         let contacts = workers().flat_map(|lanes| lanes.contact_handshakes.drain(HANDSHAKE_BATCH));
         let others = workers().flat_map(|lanes| lanes.handshakes.drain(HANDSHAKE_BATCH));
@@ -174,6 +184,7 @@ impl Verifier {
             .ok_or(Reason::Malformed),
             Offer::Ledger(ledger) => self.check_fetched_ledger(now, &ledger).map(Offer::Ledger),
             Offer::Page(page) => self.check_fetched_page(page).map(Offer::Page),
+            Offer::Routes(routes) => self.check_fetched_routes(now, routes).map(Offer::Routes),
             _ => Err(Reason::Malformed),
         };
         let offer = offer

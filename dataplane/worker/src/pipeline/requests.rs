@@ -144,6 +144,8 @@ impl Pipeline {
                         | Request::Commit(_)
                         | Request::SubmitDeed(_)
                         | Request::Post(_)
+                        | Request::Store(Kind::Route, _)
+                        | Request::AskMeshline(_)
                         | Request::Copy(..),
                     ) => {
                         self.guard.admit_evidence(now, peer, holder, account)?;

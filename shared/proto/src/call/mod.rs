@@ -10,6 +10,7 @@
 
 mod bootstrap;
 mod caller;
+mod canvass;
 mod directory;
 mod endorsing;
 mod link;
@@ -32,7 +33,7 @@ pub use caller::Caller;
 pub use directory::Directory;
 pub use operations::{Completion, Filed, OperationId, Operations, Posted, Step, Task};
 pub use overlay::{Event, Overlay};
-pub use read::Resolution;
+pub use read::{Resolution, RouteReading};
 pub use request_ids::RequestIds;
 pub use roster_download::RosterDownload;
 pub use write::{Published, WriteError};

@@ -2,6 +2,7 @@
 
 use super::{Answer, Failure, Unavailable, most_common};
 use crate::record::{Record, Versions};
+use crate::routes::Routes;
 use crate::trust::{Authority, Dossier, Ledger, Standing, Terms};
 use crate::wire::Reply;
 use crate::{Eid, Key};
@@ -24,6 +25,14 @@ pub struct Resolution {
     pub needed: usize,
 }
 
+/// What enough replicas hold for a Meshline account. Its signatures have been checked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RouteReading {
+    pub routes: Routes,
+    pub answered: usize,
+    pub needed: usize,
+}
+
 /// The best of enough answers.
 pub(super) struct Confirmed {
     pub dossier: Dossier,
@@ -32,6 +41,10 @@ pub(super) struct Confirmed {
 }
 
 impl Confirmed {
+    pub fn routes(self) -> RouteReading {
+        RouteReading { routes: self.dossier.routes, answered: self.answered, needed: self.needed }
+    }
+
     pub fn resolution(self, eid: Eid, now_ms: u64) -> Resolution {
         let Self { dossier, answered, needed } = self;
         Resolution {
@@ -83,21 +96,24 @@ impl Read {
         }
     }
 
-    pub fn absorb(&mut self, replica: Eid, answer: Answer) {
+    pub fn absorb(&mut self, now_ms: u64, replica: Eid, answer: Answer) {
         self.pending -= 1;
         match answer {
-            Ok(Reply::Value { items, .. }) => self.absorb_items(replica, items),
+            Ok(Reply::Value { items, .. }) => self.absorb_items(now_ms, replica, items),
             other => self.failures.push(other.err().unwrap_or(Failure::Invalid)),
         }
     }
 
-    fn absorb_items(&mut self, replica: Eid, items: Vec<u8>) {
+    fn absorb_items(&mut self, now_ms: u64, replica: Eid, items: Vec<u8>) {
         if let Some(group) = self.groups.iter_mut().find(|group| group.items == items) {
             group.size += 1;
             return group.unrepaired.push(replica);
         }
         match Dossier::decode(&items) {
-            Ok(dossier) if dossier.key().is_none_or(|key| key == self.key) => {
+            Ok(dossier)
+                if dossier.key().is_none_or(|key| key == self.key)
+                    && !dossier.routes.are_from_the_future(now_ms) =>
+            {
                 let unrepaired = vec![replica];
                 self.groups.push(Group { items, dossier, is_authentic: None, size: 1, unrepaired });
             }

@@ -32,6 +32,8 @@ pub struct Policy {
     pub limit: usize,
     /// The most keys, beside those, about which it holds evidence and no record.
     pub stranger_limit: usize,
+    /// The most Meshline accounts, beside those. None is ever forgotten.
+    pub route_limit: usize,
     /// The draft's T_ledger: how long a key with an offence is remembered at least.
     #[serde(with = "humantime_serde")]
     pub ledger_retention: Duration,
@@ -47,6 +49,7 @@ impl Default for Policy {
             prune_interval: Duration::from_secs(3600),
             limit: 16_000_000,
             stranger_limit: 1_000_000,
+            route_limit: 4_000_000,
             ledger_retention: Offence::LIMITATION,
         }
     }
@@ -107,8 +110,9 @@ impl Policy {
         let is_spent = |Dossier { ledger, .. }| {
             ledger.entries().all(is_old) && !ledger.standing(u64::MAX).is_barred()
         };
-        // Names are permanent.
+        // Names and routes' revisions are permanent.
         !list.has(Kind::Name)
+            && !list.has(Kind::Route)
             && expiries.all(|expires_ms| self.has_lapsed(expires_ms, now_ms))
             && list.of_kind(Kind::Evidence).all(|entry| entry.first() == Some(&OFFENCE))
             && (!list.has(Kind::Evidence) || Dossier::decode(items).is_ok_and(is_spent))

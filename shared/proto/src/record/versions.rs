@@ -17,6 +17,16 @@ pub enum Verdict {
     Conflict = 2,
 }
 
+impl Verdict {
+    pub(crate) fn of(is_superseded: bool, is_conflict: bool) -> Self {
+        match (is_superseded, is_conflict) {
+            (true, _) => Self::Superseded,
+            (_, true) => Self::Conflict,
+            _ => Self::Stored,
+        }
+    }
+}
+
 /// The records of the highest generation seen: one, or two that prove a conflict.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Versions(Vec<Record>);
@@ -77,13 +87,7 @@ impl Versions {
 
     /// What became of a record of `generation` that has been merged.
     pub fn verdict(&self, generation: u64) -> Verdict {
-        if self.generation() > Some(generation) {
-            Verdict::Superseded
-        } else if self.is_conflict() {
-            Verdict::Conflict
-        } else {
-            Verdict::Stored
-        }
+        Verdict::of(self.generation() > Some(generation), self.is_conflict())
     }
 }
 

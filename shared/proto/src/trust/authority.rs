@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Certificate, Dossier, Entry, Evidence, Jury, Ledger};
 use crate::names::Line;
+use crate::routes::Proven;
 use crate::signature::{Claim, Memo, check_batch, check_groups};
 use crate::{Membership, Network, Roster};
 
@@ -31,9 +32,10 @@ impl Authority<'_> {
         self.memo.map_or_else(|| check_batch(claims), |memo| memo.check_batch(claims))
     }
 
-    /// For each dossier, in one batch, whether its records and its page are authentic.
+    /// For each dossier, in one batch, whether its records, its page and its routes are authentic.
     pub fn check_signed<'a>(&self, dossiers: impl Iterator<Item = &'a Dossier>) -> Vec<bool> {
-        let claims_of = |Dossier { versions, page, .. }: &Dossier| {
+        let claims_of = |Dossier { versions, page, routes, .. }: &Dossier| {
+            routes.all().iter().all(Proven::is_authentic).then_some(())?;
             let records = versions.records().iter().flat_map(|record| record.claims(self.network));
             let lines: Option<Vec<_>> =
                 page.lines().iter().map(|line| line.claims(*self)).collect();

@@ -1,9 +1,10 @@
-//! All that is held under one key: an agent's records and ledger, or a page about names.
-//! One read brings all of it.
+//! All that is held under one key: an agent's records and ledger, a page about names, or a Meshline
+//! account's routes. One read brings all of it.
 
 use super::{Entry, Evidence, Ledger, Offence, Standing};
 use crate::names::{Line, Page};
 use crate::record::{Record, RecordError, Versions};
+use crate::routes::{Proven, Routes};
 use crate::wire::{Items, Kind, Malformed, Reader};
 use crate::{Eid, Key};
 
@@ -13,6 +14,8 @@ pub struct Dossier {
     pub ledger: Ledger,
     /// Empty for an agent.
     pub page: Page,
+    /// Empty unless it is about a Meshline account.
+    pub routes: Routes,
 }
 
 impl Dossier {
@@ -23,9 +26,11 @@ impl Dossier {
             versions: Versions::decode(items)?,
             ledger: list.of_kind(Kind::Evidence).map(Entry::parse).collect::<Result<_, _>>()?,
             page: list.of_kind(Kind::Name).map(Line::parse).collect::<Result<_, _>>()?,
+            routes: list.of_kind(Kind::Route).map(Proven::parse).collect::<Result<_, _>>()?,
         };
         if dossier.ledger.entries().any(|entry| Some(entry.evidence.eid()) != dossier.eid())
             || dossier.page.lines().iter().any(|line| Some(line.key()) != dossier.key())
+            || dossier.routes.all().iter().any(|route| Some(route.key()) != dossier.key())
         {
             return Err(Malformed.into());
         }
@@ -42,12 +47,14 @@ impl Dossier {
     /// Every item but the records.
     pub fn attachments(&self) -> impl Iterator<Item = (Kind, Vec<u8>)> {
         let entries = self.ledger.entries().map(|entry| (Kind::Evidence, entry.encode()));
-        entries.chain(self.page.lines().iter().map(|line| (Kind::Name, line.encode())))
+        let lines = self.page.lines().iter().map(|line| (Kind::Name, line.encode()));
+        let routes = self.routes.all().iter().map(|route| (Kind::Route, route.encode()));
+        entries.chain(lines).chain(routes)
     }
 
     /// `None` if it is empty.
     pub fn key(&self) -> Option<Key> {
-        self.eid().map(|eid| eid.key()).or_else(|| self.page.key())
+        self.eid().map(|eid| eid.key()).or_else(|| self.page.key()).or_else(|| self.routes.key())
     }
 
     /// `None` unless it is about an agent.
@@ -56,7 +63,10 @@ impl Dossier {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.versions.records().is_empty() && self.ledger.is_empty() && self.page.is_empty()
+        self.versions.records().is_empty()
+            && self.ledger.is_empty()
+            && self.page.is_empty()
+            && self.routes.is_empty()
     }
 
     /// Whether it is evidence about a key that has published nothing here.
@@ -69,6 +79,7 @@ impl Dossier {
         self.versions.merge_all(&other.versions)
             | self.ledger.merge(other.ledger.entries())
             | self.page.merge(other.page.lines())
+            | self.routes.merge(&other.routes)
     }
 
     /// What a replica does with a record: a conflict goes on the ledger as soon as it is seen.

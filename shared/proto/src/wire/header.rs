@@ -50,6 +50,8 @@ pub enum MessageType {
     Deliberate = 0xA4,
     GetChanges = 0xC0,
     Changes = 0xC1,
+    AskMeshline = 0xB0,
+    Meshline = 0xB1,
     Error = 0xFF,
 }
 

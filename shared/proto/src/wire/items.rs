@@ -12,6 +12,8 @@ pub enum Kind {
     Evidence = 2,
     /// A [`Line`](crate::names::Line).
     Name = 3,
+    /// A [`Proven`](crate::routes::Proven) Meshline route.
+    Route = 4,
 }
 
 impl Kind {

@@ -73,12 +73,28 @@ pub enum Reason {
         "the signer has signed something else for this name and generation, which is an offence"
     )]
     Contradiction = 33,
+    #[error("the node has no `[meshline]` section")]
+    NoMeshline = 40,
+    #[error("the node serves another Meshline context")]
+    OtherContext = 41,
+    #[error("the route's `updated_at` is ahead of the node's clock; check the signer's clock")]
+    FutureRoute = 42,
+    #[error("only an active relay may submit routes, and the sender has no valid pass from one")]
+    NotRelay = 43,
+    #[error("the relay is not registered")]
+    RelayUnknown = 44,
+    #[error("the relay is disabled or suspended")]
+    RelayInactive = 45,
+    #[error("the relay has no valid, current descriptor")]
+    NoDescriptor = 46,
+    #[error("the node cannot reach the registry or the relay now, to confirm that it is active")]
+    RelayUnconfirmed = 47,
 }
 
 impl Reason {
     /// Whether the same request may well succeed a little later.
     pub fn is_passing(self) -> bool {
-        matches!(self, Self::Busy | Self::Unavailable)
+        matches!(self, Self::Busy | Self::Unavailable | Self::RelayUnconfirmed)
     }
 
     /// Whether a node says this before it has opened a ticketed request, and so says it openly.
@@ -100,6 +116,7 @@ impl From<Reason> for Refusal {
     fn from(reason: Reason) -> Self {
         let detail = match reason {
             Reason::Busy => 20,
+            Reason::RelayUnconfirmed => 50,
             Reason::Unavailable => 200,
             _ => 0,
         };

@@ -65,6 +65,8 @@ pub enum Reply<B> {
         roster_version: u32,
         signature: Signature,
     },
+    /// The answer to a [`Question`](crate::routes::Question).
+    Meshline(B),
     Error(Refusal),
 }
 
@@ -163,6 +165,7 @@ impl<B> Reply<B> {
             Self::Changes(_) => MessageType::Changes,
             Self::Reputation(_) => MessageType::Reputation,
             Self::Endorsement { .. } => MessageType::Endorsement,
+            Self::Meshline(_) => MessageType::Meshline,
             Self::Error(_) => MessageType::Error,
         }
     }
@@ -216,6 +219,7 @@ impl<'a, B: From<&'a [u8]>> Reply<B> {
                 Self::Endorsement { roster_version: reader.u32()?, signature: reader.array()? }
             }
             MessageType::Changes => Self::Changes(Changes::read(reader)?),
+            MessageType::Meshline => Self::Meshline(reader.counted()?.into()),
             MessageType::Reputation => Self::Reputation(reader.u16()?),
             MessageType::Error => Self::Error(Refusal {
                 reason: Reason::from_repr(reader.u8()?).ok_or(Malformed)?,
@@ -274,7 +278,7 @@ impl<B: AsRef<[u8]>> Reply<B> {
             }
             Self::Changes(changes) => changes.write(out),
             Self::Reputation(score) => out.extend(score.to_be_bytes()),
-            Self::Summary(summary) => put_counted(out, summary.as_ref()),
+            Self::Summary(bytes) | Self::Meshline(bytes) => put_counted(out, bytes.as_ref()),
             Self::Error(refusal) => {
                 out.push(refusal.reason as u8);
                 out.extend(refusal.detail.to_be_bytes());

@@ -60,6 +60,8 @@ pub enum Request<B> {
     Post(B),
     /// A [`Message`](crate::names::Message) between the members of a quorum.
     Deliberate(B),
+    /// A [`Question`](crate::routes::Question).
+    AskMeshline(B),
 }
 
 impl<B: AsRef<[u8]>> Request<B> {
@@ -82,6 +84,7 @@ impl<B: AsRef<[u8]>> Request<B> {
             Self::SubmitDeed(_) => MessageType::SubmitDeed,
             Self::Post(_) => MessageType::Post,
             Self::Deliberate(_) => MessageType::Deliberate,
+            Self::AskMeshline(_) => MessageType::AskMeshline,
             Self::Ping => MessageType::Ping,
             Self::FindNode(_) => MessageType::FindNode,
             Self::FindValue(..) => MessageType::FindValue,
@@ -134,6 +137,7 @@ impl<'a, B: From<&'a [u8]>> Request<B> {
             MessageType::Post => Self::Post(reader.counted()?.into()),
             MessageType::Deliberate => Self::Deliberate(reader.counted()?.into()),
             MessageType::GetChanges => Self::GetChanges { position: reader.u64()? },
+            MessageType::AskMeshline => Self::AskMeshline(reader.counted()?.into()),
             MessageType::Notice => Self::Notice(reader.eid()?),
             MessageType::GetReputation => Self::GetReputation(reader.eid()?),
             _ => return Err(Malformed),
@@ -160,6 +164,7 @@ impl<B: AsRef<[u8]>> Request<B> {
             | Self::Commit(message)
             | Self::SubmitDeed(message)
             | Self::Post(message)
+            | Self::AskMeshline(message)
             | Self::Deliberate(message) => put_counted(out, message.as_ref()),
             Self::GetFilter { offset } => out.extend(offset.to_be_bytes()),
             Self::GetChanges { position } => out.extend(position.to_be_bytes()),

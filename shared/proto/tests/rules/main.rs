@@ -6,6 +6,7 @@ mod messages;
 mod names;
 mod policy;
 mod records;
+mod routes;
 mod trust;
 mod versions;
 

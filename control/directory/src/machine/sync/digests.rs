@@ -225,16 +225,18 @@ fn total(sums: impl IntoIterator<Item = Sum>) -> Sum {
 #[derive(Clone, Copy)]
 struct Essence<'a> {
     items: Items<'a>,
-    /// Of the ledger or the page.
+    /// Of the ledger, the page or the routes.
     digest: Option<[u8; 32]>,
 }
 
 impl<'a> Essence<'a> {
     fn of(bytes: &'a [u8]) -> Self {
         let items = Items::read(&mut Reader::new(bytes)).unwrap_or(Items::EMPTY);
-        let is_attested = items.has(Kind::Evidence) || items.has(Kind::Name);
-        let digest = |Dossier { ledger, page, .. }| {
-            if page.is_empty() { ledger.root() } else { page.digest() }
+        let is_attested = [Kind::Evidence, Kind::Name, Kind::Route].iter().any(|it| items.has(*it));
+        let digest = |dossier: Dossier| match dossier {
+            Dossier { routes, .. } if !routes.is_empty() => routes.digest(),
+            Dossier { page, .. } if !page.is_empty() => page.digest(),
+            Dossier { ledger, .. } => ledger.root(),
         };
         Self {
             items,

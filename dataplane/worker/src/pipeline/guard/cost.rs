@@ -20,6 +20,7 @@ pub fn of(request: MessageType) -> u32 {
         | MessageType::PomUpdate
         | MessageType::SubmitDeed
         | MessageType::Post
+        | MessageType::AskMeshline
         | MessageType::SlashCommit => 4,
         MessageType::Hello | MessageType::Repair | MessageType::GetReputation => 20,
         MessageType::Handshake

@@ -186,7 +186,7 @@ impl Guard {
         self.writes.check_zone(now, &stamp)
     }
 
-    /// For evidence and names. No breaker has a say: a flood must not shield a stolen key.
+    /// For evidence, names and routes. No breaker has a say: a flood must not shield a stolen key.
     pub fn admit_evidence(
         &mut self,
         now: Now,

@@ -1,6 +1,6 @@
 //! The requests that only other nodes may make.
 
-use iacp_planes::{EvidenceStep, NameStep, Outcome, PeerRequest, Upkeep};
+use iacp_planes::{EvidenceStep, NameStep, Outcome, PeerRequest, RouteStep, Upkeep};
 use iacp_proto::routing::Scope;
 use iacp_proto::wire::{Contact, Kind, Reason, Reply, Request};
 use iacp_proto::{Eid, Now};
@@ -30,6 +30,9 @@ impl Service {
             }
             Request::Copy(Kind::Name, line) => {
                 return self.name_job(now, asker, NameStep::Post, line, body);
+            }
+            Request::Copy(Kind::Route, route) => {
+                return self.route_job(now, asker, RouteStep::Copy, route, body);
             }
             Request::Deliberate(message) => {
                 return self.name_job(now, asker, NameStep::Deliberate(member), message, body);

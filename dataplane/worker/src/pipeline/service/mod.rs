@@ -3,6 +3,7 @@
 mod changes;
 mod members;
 mod names;
+mod routes;
 mod trust;
 
 use std::sync::Arc;
@@ -10,8 +11,8 @@ use std::time::Duration;
 
 use arc_swap::{ArcSwap, Cache};
 use iacp_planes::{
-    AmendJob, ClockState, EvidenceStep, HandshakeJob, NameStep, Outcome, Requester, StoreJob,
-    Upkeep, View, WorkerLanes,
+    AmendJob, ClockState, EvidenceStep, HandshakeJob, NameStep, Outcome, Requester, RouteStep,
+    StoreJob, Upkeep, View, WorkerLanes,
 };
 use iacp_proto::wire::{
     Envelope, Items, Kind, MessageType, Pong, ROSTER_CHUNK_BYTES, Reason, Refusal, Reply, Request,
@@ -122,7 +123,9 @@ impl Service {
         match request {
             Request::Ping => self.pong(Outcome::Ping, asker, None, body),
             Request::FindNode(target) => self.nodes(Outcome::FindNode, target, body),
-            Request::FindValue(Kind::Locator | Kind::Name, key) => self.value(now, key, body),
+            Request::FindValue(Kind::Locator | Kind::Name | Kind::Route, key) => {
+                self.value(now, key, body)
+            }
             Request::Handshake(message) => self.handshake(asker, message, body),
             _ if asker.ticket.is_none() => {
                 refuse(Outcome::TicketRequired, Reason::TicketRequired, body)
@@ -138,6 +141,12 @@ impl Service {
             Request::SubmitDeed(deed) => self.deed(now, asker, deed, body),
             Request::Post(line) => self.name_job(now, asker, NameStep::Post, line, body),
             Request::GetChanges { position } => self.changes(now, position, body),
+            Request::Store(Kind::Route, route) => {
+                self.route_job(now, asker, RouteStep::Submit, route, body)
+            }
+            Request::AskMeshline(question) => {
+                self.route_job(now, asker, RouteStep::Ask, question, body)
+            }
             Request::GetReputation(eid) => self.reputation(asker, eid, body),
             request => self.serve_member(now, asker, request, body),
         }

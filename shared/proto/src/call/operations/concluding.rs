@@ -4,7 +4,7 @@ use super::{
     Completion, OPEN_RETRY, Operation, OperationId, Operations, Purpose, Step, Tally, Task,
 };
 use crate::call::poll::Outcome;
-use crate::call::read::Read;
+use crate::call::read::{Confirmed, Read};
 use crate::call::{Overlay, WriteError};
 use crate::wire::{Kind, Request};
 use crate::{Eid, Now};
@@ -40,6 +40,12 @@ impl Operations {
                 let is_over = median.is_ok() || !self.tries_again(now, id, overlay);
                 if is_over {
                     self.complete(id, Completion::Reputation(median));
+                }
+            }
+            Tally::Canvass(canvass) if let Some(result) = canvass.result() => {
+                let is_unavailable = matches!(result, Err(WriteError::Unavailable(_)));
+                if !(is_unavailable && self.tries_again(now, id, overlay)) {
+                    self.complete(id, Completion::Meshline(result));
                 }
             }
             _ => {}
@@ -103,6 +109,7 @@ impl Operations {
                         Task::Resolve(eid) => {
                             Completion::Resolved(result.map(|it| it.resolution(eid, now.unix_ms)))
                         }
+                        Task::ReadRoutes(_) => Completion::Routes(result.map(Confirmed::routes)),
                         _ => Completion::Read(result.map(|it| it.dossier.page)),
                     };
                     self.completions.push_back((id, completion));

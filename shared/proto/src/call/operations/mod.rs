@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 pub use self::task::{Completion, Filed, Posted, Task};
+use super::canvass::Canvass;
 use super::endorsing::Endorsing;
 use super::opinions::Opinions;
 use super::poll::Poll;
@@ -50,6 +51,7 @@ enum Tally {
     Write(Write),
     Poll(Box<Poll>),
     Opinions(Opinions),
+    Canvass(Canvass),
     Endorsing(Box<Endorsing>),
 }
 
@@ -250,7 +252,7 @@ impl Operations {
             _ if answer == Err(Failure::OtherRoster) && has_time && operation.found.is_empty() => {
                 return self.reasks.push_back((now.uptime + VERSION_RETRY, purpose));
             }
-            Tally::Read(read) => read.absorb(replica, answer),
+            Tally::Read(read) => read.absorb(now.unix_ms, replica, answer),
             Tally::Write(write) => {
                 let was_uncertain = write.grace_ends.is_none();
                 write.absorb(now.uptime, replica, answer);
@@ -266,6 +268,7 @@ impl Operations {
                 }
             }
             Tally::Opinions(opinions) => opinions.absorb(answer),
+            Tally::Canvass(canvass) => canvass.absorb(answer),
             Tally::Unplaced => {}
         }
         self.conclude(now, id, overlay);

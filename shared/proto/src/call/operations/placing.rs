@@ -1,6 +1,7 @@
 //! Finds the nodes that an operation goes to, and asks them.
 
 use super::{OperationId, Operations, Purpose, Step, Tally, Task};
+use crate::call::canvass::Canvass;
 use crate::call::endorsing::Endorsing;
 use crate::call::opinions::Opinions;
 use crate::call::poll::Poll;
@@ -106,7 +107,7 @@ impl Operations {
         let (mut asked, needed) = (operation.replicas.clone(), operation.needed);
         self.traces.entry(id).and_modify(|trace| trace.clone_from(&asked));
         operation.tally = match &operation.task {
-            Task::Resolve(_) | Task::Read(_) => Tally::Read(Read::new(
+            Task::Resolve(_) | Task::Read(_) | Task::ReadRoutes(_) => Tally::Read(Read::new(
                 operation.key,
                 asked.len(),
                 needed,
@@ -120,6 +121,7 @@ impl Operations {
                 let needed = Line::endorsements_needed(asked.len());
                 Tally::Endorsing(Box::new(Endorsing::new(grant.clone(), asked.len(), needed)))
             }
+            Task::AskMeshline(..) => Tally::Canvass(Canvass::new(asked.len(), needed)),
             Task::Reputation(_) => Tally::Opinions(Opinions::new(asked.len(), needed)),
             Task::File(filing) => {
                 let jury = Jury::pick(&operation.key, candidates);

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::call::{OwnedRequest, Published, Resolution, Unavailable, WriteError};
+use crate::call::{OwnedRequest, Published, Resolution, RouteReading, Unavailable, WriteError};
 use crate::names::{Deed, Grant, Line, Page, RootClaim};
 use crate::record::Record;
+use crate::routes::{Question, Submission};
 use crate::routing::Lookup;
 use crate::trust::{Entry, Filing};
 use crate::wire::{Kind, Request};
@@ -25,6 +26,10 @@ pub enum Task {
     /// Has a grant endorsed, and then posts it.
     Endorse(Grant),
     Post(Box<Line>),
+    ReadRoutes(Key),
+    SubmitRoute(Box<Submission>),
+    /// Of the replicas of this key.
+    AskMeshline(Key, Question),
     /// For a node that holds an item and is no replica of its key.
     HandOver(Key, Kind, Arc<[u8]>),
     /// Tells the replicas of a key to look at an agent.
@@ -40,12 +45,15 @@ pub enum Completion {
     Reputation(Result<f64, Unavailable>),
     Read(Result<Page, Unavailable>),
     Posted(Result<Posted, WriteError>),
+    Routes(Result<RouteReading, Unavailable>),
+    /// What most replicas have answered.
+    Meshline(Result<Vec<u8>, WriteError>),
     /// Of a hand-over, a notice or a claim.
     Delivered(Result<(), WriteError>),
     Found(Lookup),
 }
 
-/// A line that enough replicas have on disk.
+/// A line or a route that enough replicas have on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Posted {
     pub replicas: usize,
@@ -72,7 +80,10 @@ impl Task {
             Self::Claim(claim) => claim.name().first_label().registry_key(),
             Self::Endorse(grant) => grant.name().key(),
             Self::Post(line) => line.key(),
+            Self::SubmitRoute(submission) => Key(submission.route.contents().key()),
             Self::Read(key)
+            | Self::ReadRoutes(key)
+            | Self::AskMeshline(key, _)
             | Self::HandOver(key, ..)
             | Self::Notify(key, _)
             | Self::FindNodes(key) => *key,
@@ -83,6 +94,11 @@ impl Task {
         match self {
             Self::Resolve(_) | Self::FindNodes(_) => Request::FindValue(Kind::Locator, key),
             Self::Read(_) => Request::FindValue(Kind::Name, key),
+            Self::ReadRoutes(_) => Request::FindValue(Kind::Route, key),
+            Self::SubmitRoute(submission) => {
+                Request::Store(Kind::Route, submission.encode().into())
+            }
+            Self::AskMeshline(_, question) => Request::AskMeshline(question.encode().into()),
             Self::Claim(claim) => {
                 Request::SubmitDeed(Deed::Claim((**claim).clone()).encode().into())
             }
@@ -112,7 +128,7 @@ impl Task {
             Self::Commit(entry) => Completion::Filed(result.map(|(replicas, needed)| {
                 Box::new(Filed { entry: *entry, is_new, replicas, needed })
             })),
-            Self::Post(_) => {
+            Self::Post(_) | Self::SubmitRoute(_) => {
                 Completion::Posted(result.map(|(replicas, needed)| Posted { replicas, needed }))
             }
             _ => Completion::Delivered(result.map(drop)),

@@ -1,0 +1,131 @@
+//! What a node takes, and what it serves.
+
+use iacp_proto::routes::{Proven, encode_context};
+use serde_json::{Value, json};
+
+use super::*;
+
+#[test]
+fn a_route_is_served_in_the_bytes_that_it_came_in() {
+    let mut overlay = Overlay::closed(4);
+    overlay.start_all();
+    let absent = overlay.resolve_route("ann").fails(exit::ABSENT, &["no route"]);
+    assert_fields(&absent, json!({"state": "absent", "confirmed": true, "context": CONTEXT}));
+
+    let full = largest("ann", terms("relay", 1), "a");
+    let value: Value = serde_json::from_str(full.document()).unwrap();
+    let spelled = with_bom_and_crlf(&format!("{value:#}\n"));
+    overlay.site.write("in.json", &spelled);
+    let published = overlay.cli(0, "route publish in.json").ok();
+    assert_fields(&published, json!({"account": account("ann").to_string(), "revision": 1}));
+    assert!(published["replicas"].as_u64() >= Some(3));
+    let resolve = format!("route resolve {} -o out.json", account("ann"));
+    assert_fields(&overlay.cli(3, &resolve).ok(), json!({"route": value, "state": "usable"}));
+    assert_eq!(overlay.site.read("out.json"), spelled["\u{feff}".len()..]);
+
+    // A spelling too long to travel goes in canonical form.
+    let next = largest("ann", terms("relay", 2), "a");
+    overlay.site.write("in.json", &next.document().replace("aaaa", r"\u0061\u0061\u0061\u0061"));
+    overlay.cli(0, "route publish in.json").ok();
+    overlay.cli(1, &resolve).ok();
+    assert_eq!(overlay.site.read("out.json"), next.document());
+
+    overlay.site.write("in.json", &next.document().replace(r#""x":""#, r#""x":"a"#));
+    overlay.cli(0, "route publish in.json").fails(exit::FAILED, &["in.json", "4097"]);
+    let elsewhere = format!("--context {}1", &CONTEXT[..CONTEXT.len() - 1]);
+    overlay
+        .cli(0, &format!("{resolve} {elsewhere}"))
+        .fails(exit::FAILED, &["another Meshline context"]);
+}
+
+#[test]
+fn a_node_checks_every_rule_itself_and_a_refusal_raises_no_floor() {
+    let mut overlay = Overlay::closed(1);
+    overlay.site.write("old.json", &descriptor("old", now_s() - 1));
+    overlay.set("meshline.descriptors", vec!["relay.json", "old.json"]);
+    overlay.set("meshline.refresh", "100ms");
+    overlay.start_all();
+    let raw = |context: Context, document: &str| {
+        overlay
+            .submit_route(0, &[&encode_context(&context)[..], &[0], document.as_bytes()].concat())
+    };
+    let high = terms("relay", 9);
+    let full = largest("ann", high, "a");
+    let grown = full.document().replace(r#""x":""#, r#""x":"a"#);
+    let mut oversized = Object::parse(grown.as_bytes()).unwrap();
+    key("relay").sign_into(&mut oversized, "relay_signature", &context()).unwrap();
+    let plain = route("ann", 9);
+    let mut usurped = Object::parse(plain.document().as_bytes()).unwrap();
+    key("old").sign_into(&mut usurped, "relay_signature", &context()).unwrap();
+    let mut forged = usurped.clone();
+    forged.set("revision", 10);
+    key("relay").sign_into(&mut forged, "relay_signature", &context()).unwrap();
+    let text = |object: Object| String::from_utf8(object.canonical()).unwrap();
+    let draft = Draft::sign(&context(), &key("ann"), high, Object::default()).unwrap();
+    let timed = |updated_at, expires_at| {
+        signed("ann", "relay", Terms { updated_at, expires_at, ..high }, "{}").document().into()
+    };
+    let through = |relay| signed("ann", relay, terms(relay, 9), "{}").document().into();
+    for (document, reason) in [
+        (text(oversized), Reason::Malformed),
+        (plain.document().replacen('{', r#"{"revision":9,"#, 1), Reason::Malformed),
+        (String::from_utf8(draft.document().into()).unwrap(), Reason::Malformed),
+        (text(usurped), Reason::BadSignature),
+        (text(forged), Reason::BadSignature),
+        (timed(now_s() + 200, now_s() + 999), Reason::FutureRoute),
+        (timed(now_s() - 9, now_s()), Reason::Expired),
+        (through("unlisted"), Reason::RelayUnknown),
+        (through("old"), Reason::NoDescriptor),
+    ] {
+        assert_eq!(raw(context(), &document), Err(reason), "{document}");
+    }
+    let elsewhere = Context { registry: high.relay_id, ..context() };
+    assert_eq!(raw(elsewhere, plain.document()), Err(Reason::OtherContext));
+    let copy = Proven::new(plain, key("relay").public()).encode();
+    let refused = overlay.ask(0, Request::Copy(Kind::Route, copy.into()));
+    assert_eq!(refused, Err(Failure::Refused(Reason::NotMember.into())));
+    assert_eq!(overlay.offer_route(0, &route("ann", 1)), Ok(Verdict::Stored));
+
+    overlay.site.write("old.json", &descriptor("old", now_s() + 3600));
+    wait_until("the renewed descriptor", || raw(context(), &through("old")).is_ok());
+    overlay.site.write("old.json", &descriptor("old", now_s() - 1));
+    wait_until("the descriptor to lapse", || !overlay.resolve_route("ann").status.success());
+    let unusable = overlay.resolve_route("ann").fails(exit::ABSENT, &["descriptor"]);
+    assert_fields(&unusable, json!({"route": null, "revision": 9}));
+}
+
+#[test]
+fn accounts_have_a_limit_of_their_own_and_listed_publishers_apply() {
+    let mut overlay = Overlay::closed(1);
+    overlay.draft.publishers = vec![overlay.site.key("platform")];
+    overlay.set("records.route_limit", 1);
+    overlay.set("records.limit", 1);
+    overlay.start_all();
+    overlay.publish_route(&route("ann", 1), "").fails(exit::FAILED, &["publishers"]);
+    let flags = "--publisher-key platform.key";
+    overlay.publish_route(&route("ann", 1), flags).ok();
+    overlay.publish_route(&route("bob", 1), flags).fails(exit::FAILED, &["full"]);
+    overlay.restart(0..1, nix::sys::signal::Signal::SIGKILL);
+    overlay.publish_route(&route("bob", 1), flags).fails(exit::FAILED, &["full"]);
+    overlay.publish_route(&route("ann", 2), flags).ok();
+    overlay.publish(0, "platform", HERE).ok();
+}
+
+#[test]
+fn it_is_off_unless_configured_and_a_bad_section_is_named() {
+    let mut overlay = Overlay::closed(1);
+    overlay.save();
+    let check = |flags| overlay.site.cli(&format!("check -c node-0.toml {flags}"));
+    check("").ok();
+    check("--set meshline.rpc_url=http://127.0.0.1:1").fails(exit::USAGE, &["not both"]);
+    check("--set meshline.context=neo:01:0x0").fails(exit::USAGE, &["neo:MAGIC"]);
+    check("--set meshline.clock_skew=1h").fails(exit::USAGE, &["meshline.clock_skew"]);
+    overlay.site.write("relay.json", route("ann", 1).document());
+    check("").fails(exit::USAGE, &["relay.json", "$type"]);
+
+    overlay.nodes[0].unset("meshline.context");
+    overlay.nodes[0].unset("meshline.descriptors");
+    overlay.start_all();
+    overlay.resolve_route("ann").fails(exit::FAILED, &["[meshline]"]);
+    assert_eq!(overlay.offer_route(0, &route("ann", 1)), Err(Reason::NoMeshline));
+}
