@@ -61,7 +61,10 @@ impl Doctor {
             output.print(&fields, script);
             return Ok(());
         }
-        let text = report(&findings, warnings + failures);
+        let mut text = report(&findings, warnings + failures);
+        if self.source.file.is_none() && patient.config.is_loopback_only() {
+            text += "\nThis was for a node on loopback. For the network's checks, give its config with -c.";
+        }
         let Some(first) = findings.iter().find(|it| it.verdict == Verdict::Fail) else {
             output.print(&fields, text);
             return Ok(());

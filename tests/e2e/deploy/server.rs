@@ -112,10 +112,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         if std::thread::panicking() && !self.init.is_empty() {
-            eprintln!(
-                "console:\n{}",
-                fs::read_to_string(self.path("/dev/console")).unwrap_or_default()
-            );
+            eprintln!("journal:\n{}", self.try_sh("journalctl").stdout);
         }
         self.unshare = None;
         wait_until("the server's processes to end", || remove_cgroup(&self.cgroup));
