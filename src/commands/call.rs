@@ -15,6 +15,7 @@ use crate::output::{Exit, Failure, Output};
 
 #[derive(clap::Args)]
 pub struct Call {
+    /// The agent to call
     #[arg(value_name = "EID|NAME")]
     agent: Callee,
     /// The payload

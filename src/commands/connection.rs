@@ -13,6 +13,7 @@ pub struct Connection {
     /// A node to enter through; repeat it, or separate several with commas [default: 127.0.0.1:4700]
     #[arg(long, env = "IACP_VIA", value_name = "[EID@]HOST:PORT", value_delimiter = ',')]
     pub via: Vec<Via>,
+    /// The overlay's name, which all its nodes and clients share
     #[arg(long, env = "IACP_NETWORK", value_name = "NAME", default_value = "default")]
     pub network: Network,
     /// The admin that must have signed the roster [default: the first one met there]

@@ -37,6 +37,7 @@ pub struct Init {
     /// Where the roster is, or will be [default: roster.pem in DIR]
     #[arg(long, value_name = "FILE")]
     roster: Option<PathBuf>,
+    /// The overlay's name, which all its nodes and clients share
     #[arg(long, env = "IACP_NETWORK", value_name = "NAME", default_value = "default")]
     network: Network,
     /// A node to join through, or a domain whose SRV records name some; repeatable

@@ -11,13 +11,17 @@ use crate::output::{Exit, Failure, Output};
 pub enum Key {
     /// Write a new private key, and print its EID
     New {
+        /// Where to write it; a file that exists is never overwritten
         file: PathBuf,
         /// Make a key worth this many bits, for a node of an open overlay; each bit doubles the time
         #[arg(long, value_name = "BITS", default_value_t = 0, value_parser = clap::value_parser!(u8).range(..=32))]
         work: u8,
     },
     /// Print the EID of a private key
-    Show { file: PathBuf },
+    Show {
+        /// The private key
+        file: PathBuf,
+    },
 }
 
 impl Key {

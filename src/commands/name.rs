@@ -47,6 +47,7 @@ pub enum NameCommand {
     Unbind(Change),
     /// Submit a file that was signed with -o. It needs no key
     Submit {
+        /// The signed file
         file: PathBuf,
         #[command(flatten)]
         submitter: Submitter,

@@ -40,7 +40,8 @@ impl Machine {
         numbering: Numbering,
         card_node: usize,
     ) -> Self {
-        let machine = Self(TempDir::new().unwrap());
+        // Thousands of small files are much quicker in memory.
+        let machine = Self(TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap());
         let (nodes, cores_per_socket) =
             (sockets * nodes_per_socket, nodes_per_socket * cores_per_node);
         let cores = nodes * cores_per_node;

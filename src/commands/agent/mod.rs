@@ -19,6 +19,7 @@ pub enum AgentCommand {
     Add(Box<Add>),
     /// Withdraw a local agent
     Remove {
+        /// The name that it was added under
         id: String,
         #[command(flatten)]
         source: ConfigSource,
@@ -37,6 +38,7 @@ pub struct Add {
     /// What it can do; repeatable
     #[arg(long = "capability", value_name = "LABEL")]
     capabilities: Vec<String>,
+    /// What kind of entity it is
     #[arg(long = "type", value_name = "TYPE", default_value = "agent")]
     kind: String,
     /// Take endpoints, capabilities, authentication and provenance from an A2A agent card

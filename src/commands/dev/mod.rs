@@ -23,6 +23,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Dev {
+    /// How many nodes to run
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..=256))]
     nodes: u16,
     /// Node i listens on this port plus i

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use iacp_dataplane::{BackendChoice, BackendKind};
+use iacp_dataplane::{BackendChoice, BackendError, BackendKind};
 
 use crate::config::{Config, ConfigSource};
 use crate::cores::{CoreMap, Host, Nic, Tree};
@@ -46,6 +46,12 @@ impl Patient {
     pub fn admit(source: &ConfigSource) -> Result<Self, Failure> {
         let (config, host) = (source.load()?, Host::read());
         let planned = CoreMap::plan(&config, &host).map_err(Failure::usage)?;
+        if config.dataplane.backend == BackendKind::AfXdp
+            && let Err(error @ BackendError::NoInterface) =
+                BackendChoice::plan(&config.dataplane, &config.listen)
+        {
+            return Err(Failure::usage(error));
+        }
         let node: Option<Status> = admin::ask(&config.data_dir, &Request::Status).ok();
         let card = |nic: Nic| Card { queues: queues_of(&nic.name), nic };
         let ring_failure = match &node {

@@ -29,6 +29,7 @@ pub enum RosterCommand {
 pub struct RosterFile {
     /// The roster, with all its versions
     file: PathBuf,
+    /// The overlay's name, which all its nodes and clients share
     #[arg(long, env = "IACP_NETWORK", value_name = "NAME", default_value = "default")]
     network: Network,
 }

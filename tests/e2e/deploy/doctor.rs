@@ -40,6 +40,7 @@ fn doctor_fails_if_the_node_could_not_start() {
     assert_eq!(finding(&report, "queues")["verdict"], "fail");
     let plain = site.plain_cli("doctor -c xdp.toml").exits(exit::FAILED);
     assert_mentions(&plain.stdout, &["FAIL  queues", "missing0"]);
+    site.cli("doctor --set dataplane.backend=af-xdp").fails(exit::USAGE, &["dataplane.interface"]);
     site.cli("doctor --set cores.workers=8191").fails(exit::USAGE, &["CPU 8191"]);
 }
 

@@ -36,7 +36,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// It has an `eth0` with two queues, whose other end is its own too.
+    /// It has an `eth0` with two queues, whose other end is its own too. That end sends on one,
+    /// since XDP on a veth needs a queue for each of the sender's.
     pub fn with_package() -> Self {
         let server = Self::boot();
         fs::copy(package(), server.path("/tmp/iacp.deb")).unwrap();
@@ -45,6 +46,7 @@ impl Server {
              ip link set lo up
              ip link add eth0 up numrxqueues 2 numtxqueues 2 type veth peer name wire0
              ip link set wire0 up
+             ethtool -L wire0 tx 1
              ip address add {ADDRESS}/24 dev eth0"
         ));
         server
