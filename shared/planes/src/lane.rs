@@ -31,6 +31,8 @@ impl<T> Lane<T> {
 
     /// At most `most` items, so that one busy lane cannot starve the others.
     pub fn drain(&self, most: usize) -> impl Iterator<Item = T> {
+        // Most lanes are empty most of the time, and a pop that fails costs a full fence.
+        let most = if self.is_empty() { 0 } else { most };
         std::iter::from_fn(|| self.queue.pop()).take(most)
     }
 

@@ -1,16 +1,17 @@
 //! Who an agent or a node is: an Ed25519 key pair.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
 
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 
-use crate::Key;
+use crate::{Key, Primitives};
 use crate::signature::Signature;
 
 /// An Ephemeral Agent Identity: an Ed25519 public key, written as 64 hex digits.
 #[derive(
-    Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+    Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
 )]
 #[serde(try_from = "String", into = "String")]
 pub struct Eid(pub [u8; 32]);
@@ -32,6 +33,20 @@ impl Eid {
     pub fn exchange_key(&self) -> Option<[u8; 32]> {
         let key = VerifyingKey::from_bytes(&self.0).ok().filter(|key| !key.is_weak())?;
         Some(key.to_montgomery().to_bytes())
+    }
+}
+
+impl Ord for Eid {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        Key(self.0).cmp(&Key(other.0))
+    }
+}
+
+impl PartialOrd for Eid {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
     }
 }
 
@@ -103,10 +118,11 @@ impl Identity {
 
     /// The bare X25519 result, from which a key must still be derived.
     pub fn exchange(&self, other: &Eid, network: &crate::Network) -> Option<[u8; 32]> {
-        let mut curve = network.primitives()().resolve_dh(&snow::params::DHChoice::Curve25519)?;
+        let Primitives { resolver, exchange_key } = network.primitives();
+let mut curve = resolver().resolve_dh(&snow::params::DHChoice::Curve25519)?;
         let mut shared = [0; 32];
         curve.set(&self.exchange_secret());
-        curve.dh(&other.exchange_key()?, &mut shared).ok()?;
+        curve.dh(&exchange_key(other)?, &mut shared).ok()?;
         Some(shared)
     }
 

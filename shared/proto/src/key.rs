@@ -1,12 +1,32 @@
 //! Points in the 256-bit key space.
 
+use std::cmp::Ordering;
 use std::fmt;
 
 use sha2::{Digest, Sha256};
 
 /// A node id or a record's key. Distances are keys too, and compare as big-endian numbers.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Key(pub [u8; 32]);
+
+/// The order of the bytes, without a call to `memcmp`.
+impl Ord for Key {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let halves = |key: &Self| {
+            let halves = key.0.as_chunks().0;
+            (u128::from_be_bytes(halves[0]), u128::from_be_bytes(halves[1]))
+        };
+        halves(self).cmp(&halves(other))
+    }
+}
+
+impl PartialOrd for Key {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
 
 impl Key {
     pub const BITS: usize = 256;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use crate::Key;
+use crate::{Eid, Key};
 
 const MAX_NAME_BYTES: usize = 63;
 
@@ -14,11 +14,16 @@ const MAX_NAME_BYTES: usize = 63;
 pub struct Network {
     name: Arc<str>,
     tag: [u8; 4],
-    primitives: Primitives,
+    primitives: &'static Primitives,
 }
 
 /// What handshakes are made of.
-pub type Primitives = fn() -> snow::resolvers::BoxedCryptoResolver;
+#[derive(Debug)]
+pub struct Primitives {
+    pub resolver: fn() -> snow::resolvers::BoxedCryptoResolver,
+    /// [`Eid::exchange_key`], or a function that remembers its results.
+    pub exchange_key: fn(&Eid) -> Option<[u8; 32]>,
+}
 
 impl PartialEq for Network {
     fn eq(&self, other: &Self) -> bool {
@@ -46,11 +51,11 @@ impl Network {
 
     /// For a simulator, whose millions of handshakes cannot each pay for X25519.
     #[must_use]
-    pub fn with_primitives(self, primitives: Primitives) -> Self {
+    pub fn with_primitives(self, primitives: &'static Primitives) -> Self {
         Self { primitives, ..self }
     }
 
-    pub(crate) fn primitives(&self) -> Primitives {
+    pub(crate) fn primitives(&self) -> &'static Primitives {
         self.primitives
     }
 
@@ -82,7 +87,7 @@ impl FromStr for Network {
         let mut network = Self {
             name: name.into(),
             tag: [0; 4],
-            primitives: || Box::new(snow::resolvers::DefaultResolver),
+            primitives: &Primitives { resolver: || Box::new(snow::resolvers::DefaultResolver), exchange_key: Eid::exchange_key },
         };
         let digest = Key::of(&network.bind("network", &[]));
         network.tag.copy_from_slice(&digest.0[..4]);

@@ -7,7 +7,7 @@ use clap::{Args, Parser, ValueEnum};
 use iacp_sim::check::{Tally, Violation};
 use iacp_sim::experiment::{self, Churn, ChurnResult, Deceit, percent};
 use iacp_sim::scenario::{self, Scenario, Stage};
-use iacp_sim::world::{Lie, Settings, Verbosity, Volume};
+use iacp_sim::world::{Lie, Settings, Traffic, Verbosity, Volume};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -127,8 +127,7 @@ impl Overlay {
         }
         let began = Instant::now();
         let stage = experiment::overlay(self.seed, settings, self.nodes, self.join_gap);
-        let datagrams = stage.world.traffic.datagrams();
-        eprintln!("{} nodes joined: {datagrams} datagrams, {:.1?}", self.nodes, began.elapsed());
+        eprintln!("{} nodes joined in {:.1?}: {}", self.nodes, began.elapsed(), stage.world.traffic);
         stage
     }
 }
@@ -162,6 +161,7 @@ fn run(command: Command) -> Result<ExitCode, Violation> {
         Command::Churn { overlay, span, hourly, agents, operations } => {
             let mut stage = overlay.build();
             look_up(&mut stage, LOOKUPS);
+stage.world.traffic = Traffic::default();
             let show = |when: &str, ChurnResult { replaced, lost, tally }| {
                 println!(
                     "{when}: {replaced} nodes replaced, {lost} records lost, {}",
@@ -170,7 +170,7 @@ fn run(command: Command) -> Result<ExitCode, Violation> {
             };
             let progress = |hours, so_far| show(&format!("after {hours} h"), so_far);
             show("in all", Churn { hourly, span, agents, operations }.run(&mut stage, progress)?);
-            println!("{} datagrams", stage.world.traffic.datagrams());
+            println!("{}", stage.world.traffic);
             look_up(&mut stage, LOOKUPS);
         }
         Command::Hops { overlay, lookups } => look_up(&mut overlay.build(), lookups),

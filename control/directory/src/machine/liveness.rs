@@ -57,6 +57,10 @@ impl Liveness {
         self.watches.get(peer).is_some_and(|watch| watch.failed_at.is_some())
     }
 
+    pub fn failures(&self) -> usize {
+        self.watches.values().filter(|watch| watch.failed_at.is_some()).count()
+    }
+
     pub fn replaced(&self) -> &BTreeSet<Eid> {
         &self.replaced
     }

@@ -151,6 +151,9 @@ impl Pipeline {
 
     /// Takes in what other threads have sent while `outbox` has room, and says how much that was.
     pub fn serve_lanes(&mut self, now: Now, outbox: &mut Outbox) -> usize {
+        if !self.has_input() && self.sessions.is_none() {
+            return 0;
+        }
         let mut served = 0;
         while served < LANE_BATCH && !outbox.is_full() {
             if let Some((path, datagram)) = self.lanes().requests.pop() {

@@ -1,5 +1,7 @@
 //! The tickets that one worker owns. An id names its worker and slot, so finding one is an index.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -52,7 +54,8 @@ pub struct TicketTable {
     worker: u8,
     limit: usize,
     slots: Vec<Option<Session>>,
-    free: Vec<u32>,
+    /// The lowest is taken first, so that the table shrinks again after a rush.
+    free: BinaryHeap<Reverse<u32>>,
     eviction_hand: usize,
     sweep_hand: usize,
     rng: StdRng,
@@ -61,7 +64,7 @@ pub struct TicketTable {
 impl TicketTable {
     /// Reserves address space for `limit` tickets; memory follows the most ever held.
     pub fn new(worker: u8, limit: usize, rng: StdRng) -> Self {
-        let (slots, free) = (Vec::with_capacity(limit), Vec::with_capacity(limit));
+        let (slots, free) = (Vec::with_capacity(limit), BinaryHeap::with_capacity(limit));
         Self { worker, limit, slots, free, eviction_hand: 0, sweep_hand: 0, rng }
     }
 
@@ -104,13 +107,15 @@ impl TicketTable {
     /// `id` must be one that [`TicketTable::get`] has just found.
     pub fn remove(&mut self, id: TicketId) {
         self.slots[slot_of(id)] = None;
-        self.free.push(slot_of(id) as u32);
+        self.free.push(Reverse(slot_of(id) as u32));
     }
 
     /// In a full table a ticket in use gets a second chance, so a flood of handshakes displaces its own.
     fn vacancy(&mut self) -> usize {
-        if let Some(slot) = self.free.pop() {
-            return slot as usize;
+        match self.free.pop() {
+            Some(Reverse(slot)) if (slot as usize) < self.slots.len() => return slot as usize,
+            // Any others are past the end too.
+            _ => self.free.clear(),
         }
         if self.slots.len() < self.limit {
             self.slots.push(None);
@@ -130,8 +135,9 @@ impl TicketTable {
         for _ in 0..SWEEP_SLOTS.min(self.slots.len()) {
             self.sweep_hand = (self.sweep_hand + 1) % self.slots.len();
             if self.slots[self.sweep_hand].take_if(|session| session.expires_at <= now).is_some() {
-                self.free.push(self.sweep_hand as u32);
+                self.free.push(Reverse(self.sweep_hand as u32));
             }
         }
+        while self.slots.pop_if(|slot| slot.is_none()).is_some() {}
     }
 }

@@ -36,7 +36,7 @@ impl Initiator {
         node: &Eid,
     ) -> Result<(Self, Vec<u8>), HandshakeFailed> {
         let pattern = if caller.is_some() { IDENTIFIED } else { ANONYMOUS };
-        let (prologue, node_key) = (prologue(network, node), node.exchange_key());
+        let (prologue, node_key) = (prologue(network, node), (network.primitives().exchange_key)(node));
         let node_key = node_key.ok_or(HandshakeFailed)?;
         let builder = builder(pattern, network.primitives())?
             .prologue(&prologue)?
@@ -68,7 +68,7 @@ impl Initiator {
 pub struct Responder {
     secret: [u8; 32],
     prologue: Vec<u8>,
-    primitives: Primitives,
+    primitives: &'static Primitives,
     lifetime: Duration,
 }
 
@@ -101,7 +101,7 @@ impl Responder {
         let mut claimed = Eid([0; 32]);
         let holder = match (state.read_message(noise, &mut claimed.0)?, state.get_remote_static()) {
             (0, None) => None,
-            (32, Some(proven)) if claimed.exchange_key().is_some_and(|key| key == proven) => {
+            (32, Some(proven)) if (self.primitives.exchange_key)(&claimed).is_some_and(|key| key == proven) => {
                 Some(claimed)
             }
             _ => return Err(HandshakeFailed),
@@ -114,13 +114,13 @@ impl Responder {
     }
 }
 
-fn builder<'a>(pattern: u8, primitives: Primitives) -> Result<Builder<'a>, HandshakeFailed> {
+fn builder<'a>(pattern: u8, primitives: &Primitives) -> Result<Builder<'a>, HandshakeFailed> {
     let name = match pattern {
         ANONYMOUS => "Noise_NK_25519_AESGCM_SHA256",
         IDENTIFIED => "Noise_IK_25519_AESGCM_SHA256",
         _ => return Err(HandshakeFailed),
     };
-    Ok(Builder::with_resolver(name.parse()?, primitives()))
+    Ok(Builder::with_resolver(name.parse()?, (primitives.resolver)()))
 }
 
 /// The EID itself is bound, because two EIDs map to each X25519 key.

@@ -1,6 +1,7 @@
 //! What becomes of a datagram. Addresses are from the documentation range, and no socket is opened.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::ops::Range;
 use std::time::Duration;
@@ -116,5 +117,18 @@ impl Traffic {
 
     pub fn datagrams(&self) -> u64 {
         self.0.iter().map(|volume| volume.datagrams).sum()
+    }
+}
+
+/// The share of each type that makes up a hundredth of the datagrams or more.
+impl fmt::Display for Traffic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = self.datagrams();
+        write!(f, "{all} datagrams")?;
+        let mut common = (0..=u8::MAX)
+            .filter_map(MessageType::from_repr)
+            .map(|kind| (kind, self.of(kind).datagrams * 100 / all.max(1)))
+            .filter(|(_, share)| *share > 0);
+        common.try_for_each(|(kind, share)| write!(f, ", {share}% {kind:?}"))
     }
 }

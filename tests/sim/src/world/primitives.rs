@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::FixedState;
 use iacp_proto::ticket::{Ticket, TicketKeys};
 use iacp_proto::wire::{Header, TAG_BYTES, TicketId};
-use iacp_proto::{Network, SeededMap};
+use iacp_proto::{Eid, Network, Primitives, SeededMap};
 use snow::Error;
 use snow::params::{CipherChoice, DHChoice, HashChoice};
 use snow::resolvers::{CryptoResolver, DefaultResolver};
@@ -18,7 +18,12 @@ use snow::types::{Cipher, Dh, Hash, Random};
 const KEY: [u8; 32] = [7; 32];
 
 pub fn network() -> Network {
-    Network::default().with_primitives(|| Box::new(Toy))
+    Network::default().with_primitives(&Primitives { resolver: || Box::new(Toy), exchange_key })
+}
+
+fn exchange_key(eid: &Eid) -> Option<[u8; 32]> {
+    thread_local!(static KNOWN: RefCell<SeededMap<Eid, Option<[u8; 32]>>> = RefCell::default());
+    KNOWN.with_borrow_mut(|known| *known.entry(*eid).or_insert_with(|| eid.exchange_key()))
 }
 
 /// Either end of any ticket.

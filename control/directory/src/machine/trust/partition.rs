@@ -39,7 +39,7 @@ impl Partition {
 impl Control {
     pub(super) fn watch_for_partition(&mut self, now: Now) {
         let peers = &self.circle.watched;
-        let failed = peers.iter().filter(|peer| self.liveness.has_failed(peer)).count();
+        let failed = self.liveness.failures();
         let is_cut_off = 2 * failed > peers.len();
         if std::mem::replace(&mut self.trust.partition.is_cut_off, is_cut_off) == is_cut_off {
             return;
