@@ -6,13 +6,11 @@ use std::str::FromStr;
 
 use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
 
-use crate::{Key, Primitives};
 use crate::signature::Signature;
+use crate::{Key, Primitives};
 
 /// An Ephemeral Agent Identity: an Ed25519 public key, written as 64 hex digits.
-#[derive(
-    Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize,
-)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Eid(pub [u8; 32]);
 
@@ -119,7 +117,7 @@ impl Identity {
     /// The bare X25519 result, from which a key must still be derived.
     pub fn exchange(&self, other: &Eid, network: &crate::Network) -> Option<[u8; 32]> {
         let Primitives { resolver, exchange_key } = network.primitives();
-let mut curve = resolver().resolve_dh(&snow::params::DHChoice::Curve25519)?;
+        let mut curve = resolver().resolve_dh(&snow::params::DHChoice::Curve25519)?;
         let mut shared = [0; 32];
         curve.set(&self.exchange_secret());
         curve.dh(&exchange_key(other)?, &mut shared).ok()?;

@@ -87,7 +87,10 @@ impl FromStr for Network {
         let mut network = Self {
             name: name.into(),
             tag: [0; 4],
-            primitives: &Primitives { resolver: || Box::new(snow::resolvers::DefaultResolver), exchange_key: Eid::exchange_key },
+            primitives: &Primitives {
+                resolver: || Box::new(snow::resolvers::DefaultResolver),
+                exchange_key: Eid::exchange_key,
+            },
         };
         let digest = Key::of(&network.bind("network", &[]));
         network.tag.copy_from_slice(&digest.0[..4]);

@@ -127,7 +127,12 @@ impl Overlay {
         }
         let began = Instant::now();
         let stage = experiment::overlay(self.seed, settings, self.nodes, self.join_gap);
-        eprintln!("{} nodes joined in {:.1?}: {}", self.nodes, began.elapsed(), stage.world.traffic);
+        eprintln!(
+            "{} nodes joined in {:.1?}: {}",
+            self.nodes,
+            began.elapsed(),
+            stage.world.traffic
+        );
         stage
     }
 }
@@ -161,7 +166,7 @@ fn run(command: Command) -> Result<ExitCode, Violation> {
         Command::Churn { overlay, span, hourly, agents, operations } => {
             let mut stage = overlay.build();
             look_up(&mut stage, LOOKUPS);
-stage.world.traffic = Traffic::default();
+            stage.world.traffic = Traffic::default();
             let show = |when: &str, ChurnResult { replaced, lost, tally }| {
                 println!(
                     "{when}: {replaced} nodes replaced, {lost} records lost, {}",

@@ -16,13 +16,14 @@ struct Watch {
     /// `None` while a ping is out.
     next_ping: Option<Duration>,
     misses: u32,
-    failed_at: Option<Duration>,
 }
 
 pub(super) struct Liveness {
     config: RepairConfig,
     ping_timeout: Duration,
     watches: BTreeMap<Eid, Watch>,
+    /// Since when.
+    failed: BTreeMap<Eid, Duration>,
     /// Those that have been down for so long that others hold their keys.
     replaced: BTreeSet<Eid>,
     next_look: Duration,
@@ -34,6 +35,7 @@ impl Liveness {
             config,
             ping_timeout,
             watches: BTreeMap::new(),
+            failed: BTreeMap::new(),
             replaced: BTreeSet::new(),
             next_look: Duration::ZERO,
         }
@@ -41,10 +43,11 @@ impl Liveness {
 
     pub fn watch(&mut self, now: Now, peers: &BTreeSet<Eid>, rng: &mut StdRng) {
         self.watches.retain(|eid, _| peers.contains(eid));
+        self.failed.retain(|eid, _| peers.contains(eid));
         self.replaced.retain(|eid| peers.contains(eid));
         for &peer in peers {
             let next_ping = Some(now.uptime + self.config.heartbeat_interval.mul_f64(rng.random()));
-            self.watches.entry(peer).or_insert(Watch { next_ping, misses: 0, failed_at: None });
+            self.watches.entry(peer).or_insert(Watch { next_ping, misses: 0 });
         }
         self.next_look = now.uptime;
     }
@@ -54,11 +57,11 @@ impl Liveness {
     }
 
     pub fn has_failed(&self, peer: &Eid) -> bool {
-        self.watches.get(peer).is_some_and(|watch| watch.failed_at.is_some())
+        self.failed.contains_key(peer)
     }
 
     pub fn failures(&self) -> usize {
-        self.watches.values().filter(|watch| watch.failed_at.is_some()).count()
+        self.failed.len()
     }
 
     pub fn replaced(&self) -> &BTreeSet<Eid> {
@@ -83,7 +86,11 @@ impl Liveness {
                     Errand::Heartbeat(peer),
                 );
             }
-            if watch.failed_at.is_some_and(|at| at + self.config.stand_in_after <= now.uptime) {
+            if self
+                .failed
+                .get(&peer)
+                .is_some_and(|&at| at + self.config.stand_in_after <= now.uptime)
+            {
                 self.replaced.insert(peer);
             }
         }
@@ -97,7 +104,8 @@ impl Liveness {
 
     /// Pings `peer` now instead of at its turn.
     pub fn check_on(&mut self, now: Now, peer: &Eid) {
-        if let Some(Watch { next_ping: Some(at), failed_at: None, .. }) = self.watches.get_mut(peer)
+        if !self.has_failed(peer)
+            && let Some(Watch { next_ping: Some(at), .. }) = self.watches.get_mut(peer)
         {
             (*at, self.next_look) = (now.uptime, now.uptime);
         }
@@ -116,8 +124,9 @@ impl Liveness {
 
     /// Says whether that is news.
     pub fn fail(&mut self, now: Now, peer: &Eid) -> bool {
-        let watch = self.watches.get_mut(peer).filter(|watch| watch.failed_at.is_none());
-        watch.map(|watch| watch.failed_at = Some(now.uptime)).is_some()
+        let is_news = self.watches(peer) && !self.has_failed(peer);
+        self.failed.extend(is_news.then_some((*peer, now.uptime)));
+        is_news
     }
 
     /// Says whether it had failed.
@@ -125,6 +134,6 @@ impl Liveness {
         self.replaced.remove(peer);
         let Some(watch) = self.watches.get_mut(peer) else { return false };
         watch.misses = 0;
-        watch.failed_at.take().is_some()
+        self.failed.remove(peer).is_some()
     }
 }

@@ -154,7 +154,7 @@ impl Control {
         };
         let mut control = Self {
             digests: Digests::new(identity, caller.network().clone(), tables.clone()),
-            calls: Overlay::new(caller, membership, routing).taking_every_version(rosters),
+            calls: Overlay::new(caller, membership, routing).for_a_node(rosters),
             operations: Operations::new(HAND_OVER_TIMEOUT),
             outbox: Outbox::default(),
             arriving_roster: None,

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use iacp_planes::Tables;
 use iacp_proto::call::{Answer, OwnedRequest, Peer};
-use iacp_proto::routing::{ContactIndex, Insertion, Lookup, RoutingConfig, RoutingTable};
+use iacp_proto::routing::{ContactIndex, Entry, Insertion, Lookup, RoutingConfig, RoutingTable};
 use iacp_proto::wire::{Contact, Reply, Request};
 use iacp_proto::{Eid, Key, Now};
 use rand::RngExt;
@@ -210,6 +210,13 @@ impl Neighbours {
             .get(&contact.eid)
             .is_some_and(|entry| entry.contact.address == contact.address)
         {
+            self.probe(now, contact, Request::Ping, calls);
+        }
+    }
+
+    /// Likewise for any other request.
+    pub fn check_on(&mut self, now: Now, eid: &Eid, calls: &mut Calls) {
+        if let Some(&Entry { contact, .. }) = self.table.get(eid) {
             self.probe(now, contact, Request::Ping, calls);
         }
     }

@@ -27,6 +27,9 @@ pub(super) struct Circle {
     pulled: BTreeMap<Eid, Option<u32>>,
     /// Who has not answered a pull since then.
     silent: BTreeSet<Eid>,
+    /// An open overlay's node pulls from nobody while its table fills: its peers change all the
+    /// time, and most of them would refuse.
+    is_joining: bool,
     /// In an open overlay, until when each has used up its share of SYNC requests.
     pub sync_debts: BTreeMap<Eid, std::time::Duration>,
 }
@@ -119,11 +122,17 @@ impl Control {
         if !self.charter.duty().is_caught_up() {
             sources.extend(&self.circle.near);
         }
+        if self.circle.is_joining {
+            sources.clear();
+        }
         self.sync.set_sources(now, &sources);
     }
 
     pub(super) fn on_pulled(&mut self, now: Now, Pulled { peer, ending }: Pulled) {
-        self.circle.silent.extend((ending == Ending::Silent).then_some(peer));
+        if ending == Ending::Silent {
+            self.circle.silent.insert(peer);
+            self.liveness.check_on(now, &peer);
+        }
         let Ending::Complete(caught_up_at) = ending else { return };
         self.circle.pulled.insert(peer, caught_up_at);
         if self.departures.on_pulled(now, &peer) {
@@ -133,8 +142,15 @@ impl Control {
     }
 
     pub(super) fn catch_up_if_possible(&mut self, now: Now) {
-        let is_open = self.charter.view().membership.is_open();
-        if self.charter.duty().is_caught_up() || (is_open && !self.neighbours.has_joined(now)) {
+        if self.charter.duty().is_caught_up() {
+            return;
+        }
+        let is_joining =
+            self.charter.view().membership.is_open() && !self.neighbours.has_joined(now);
+        if std::mem::replace(&mut self.circle.is_joining, is_joining) != is_joining {
+            self.choose_sources(now);
+        }
+        if is_joining {
             return;
         }
         let Circle { groups, near, pulled, .. } = &self.circle;

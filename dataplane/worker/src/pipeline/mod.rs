@@ -35,7 +35,7 @@ use self::tickets::{TicketTable, owner_of};
 use crate::DataplaneConfig;
 
 const REASSEMBLY_SLOTS: usize = 64;
-const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+
 /// The most items taken from one lane between two batches of packets.
 const LANE_BATCH: usize = 1024;
 /// A ticketed read waits for this many later ones while its record comes from memory, or for the
@@ -185,8 +185,7 @@ impl Pipeline {
             self.fabric().ring_workers();
         }
         if self.next_sweep <= now.uptime {
-            self.next_sweep = now.uptime + SWEEP_INTERVAL;
-            self.tickets.sweep(now.uptime);
+            self.next_sweep = self.tickets.sweep(now.uptime);
         }
     }
 

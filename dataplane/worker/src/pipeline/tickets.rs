@@ -16,6 +16,9 @@ use super::guard::Account;
 
 /// Slots that one sweep looks at.
 const SWEEP_SLOTS: usize = 1024;
+/// The time in which sweeps cover the table, unless they would come closer than the shortest pause.
+const SWEEP_ROUND: Duration = Duration::from_secs(32);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 
 pub fn owner_of(id: TicketId) -> usize {
     (id.0 >> 56) as usize
@@ -130,8 +133,8 @@ impl TicketTable {
         }
     }
 
-    /// Erases some of the expired keys.
-    pub fn sweep(&mut self, now: Duration) {
+    /// Erases some of the expired keys, and says when to go on.
+    pub fn sweep(&mut self, now: Duration) -> Duration {
         for _ in 0..SWEEP_SLOTS.min(self.slots.len()) {
             self.sweep_hand = (self.sweep_hand + 1) % self.slots.len();
             if self.slots[self.sweep_hand].take_if(|session| session.expires_at <= now).is_some() {
@@ -139,5 +142,6 @@ impl TicketTable {
             }
         }
         while self.slots.pop_if(|slot| slot.is_none()).is_some() {}
+        now + SHORTEST_PAUSE.max(SWEEP_ROUND / (1 + self.slots.len() / SWEEP_SLOTS) as u32)
     }
 }

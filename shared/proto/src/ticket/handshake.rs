@@ -36,7 +36,8 @@ impl Initiator {
         node: &Eid,
     ) -> Result<(Self, Vec<u8>), HandshakeFailed> {
         let pattern = if caller.is_some() { IDENTIFIED } else { ANONYMOUS };
-        let (prologue, node_key) = (prologue(network, node), (network.primitives().exchange_key)(node));
+        let (prologue, node_key) =
+            (prologue(network, node), (network.primitives().exchange_key)(node));
         let node_key = node_key.ok_or(HandshakeFailed)?;
         let builder = builder(pattern, network.primitives())?
             .prologue(&prologue)?
@@ -101,7 +102,9 @@ impl Responder {
         let mut claimed = Eid([0; 32]);
         let holder = match (state.read_message(noise, &mut claimed.0)?, state.get_remote_static()) {
             (0, None) => None,
-            (32, Some(proven)) if (self.primitives.exchange_key)(&claimed).is_some_and(|key| key == proven) => {
+            (32, Some(proven))
+                if (self.primitives.exchange_key)(&claimed).is_some_and(|key| key == proven) =>
+            {
                 Some(claimed)
             }
             _ => return Err(HandshakeFailed),

@@ -1,14 +1,17 @@
 //! Nodes crash for good and new ones join, while clients read and write.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use iacp_planes::RecordTable;
+use iacp_proto::record::Versions;
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
 use crate::check::{Tally, Violation};
 use crate::scenario::Stage;
 use crate::secs;
+use crate::world::Node;
 
 /// Each client makes this many, and is then kept for a while so that they can end.
 const CLIENT_OPERATIONS: u64 = 10;
@@ -76,10 +79,19 @@ impl Churn {
 
 impl ChurnResult {
     fn of(stage: &Stage, replaced: u64) -> Self {
+        let mut highest = BTreeMap::new();
+        for records in stage.world.nodes.iter().filter_map(Node::tables).map(|it| &it.records) {
+            for shard in 0..RecordTable::SHARDS {
+                records.scan(shard, |key, held| {
+                    let generation =
+                        Versions::decode(held.items).ok().and_then(|it| it.generation());
+                    let best = highest.entry(*key).or_default();
+                    *best = generation.max(*best);
+                });
+            }
+        }
         let lost = stage.history.agents().filter(|(eid, acknowledged)| {
-            let key = eid.key();
-            let mut held = stage.world.nodes.iter().filter_map(|node| node.held(&key));
-            !held.any(|versions| versions.generation() >= *acknowledged)
+            highest.get(&eid.key()).copied().flatten() < *acknowledged
         });
         Self { replaced, lost: lost.count(), tally: stage.history.tally }
     }

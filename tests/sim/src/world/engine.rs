@@ -123,8 +123,7 @@ impl World {
             if process.control.has_left(now) {
                 return self.crash(index);
             }
-            let deadline = process.control.deadline();
-            let is_due = std::mem::take(&mut is_woken) || deadline <= now.uptime;
+            let is_due = std::mem::take(&mut is_woken) || process.deadline <= now.uptime;
             match process.turn(now, is_due, &mut self.outbox) {
                 Some(Some(commit)) => {
                     let ends = self.now + node.disk.begin(commit, &mut self.rng);
@@ -133,7 +132,7 @@ impl World {
                 }
                 Some(None) => {}
                 None => {
-                    let at = process.started.saturating_add(deadline);
+                    let at = process.started.saturating_add(process.deadline);
                     return self.set_alarm(host, at);
                 }
             }

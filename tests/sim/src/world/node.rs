@@ -76,6 +76,8 @@ pub(super) struct Process {
     pub alarm: Duration,
     pub commit_ends: Option<Duration>,
     pub control: Control,
+    /// Control's, as of its last step.
+    pub deadline: Duration,
     pipeline: Pipeline,
     verifier: Verifier,
     pub tables: Arc<Tables>,
@@ -172,6 +174,7 @@ impl Node {
             started,
             alarm: Duration::MAX,
             commit_ends: None,
+            deadline: Duration::ZERO,
             control,
             pipeline: Pipeline::new(0, facts, &settings.dataplane, StdRng::from_rng(rng)),
             verifier: Verifier::new(
@@ -205,6 +208,9 @@ impl Process {
         }
         let is_stepping = is_woken || self.control.has_work();
         let commit = is_stepping.then(|| self.control.step(now)).flatten();
+        if is_stepping {
+            self.deadline = self.control.deadline();
+        }
         let served = self.pipeline.serve_lanes(now, out);
         (is_verifying || is_stepping || served > 0).then_some(commit)
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use iacp_planes::Filter;
-use iacp_proto::call::Answer;
+use iacp_proto::call::{Answer, Failure};
 use iacp_proto::wire::{FILTER_CHUNK_BYTES, Reply, Request};
 use iacp_proto::{Eid, Now};
 use rand::seq::IteratorRandom;
@@ -70,6 +70,9 @@ impl Control {
         answer: Answer,
     ) {
         self.trust.filters.is_downloading = false;
+        if answer.as_ref().is_err_and(Failure::is_absence) {
+            self.neighbours.check_on(now, &download.peer, &mut self.calls);
+        }
         let Ok(Reply::Filter { salt, total_bytes, chunk }) = answer else { return };
         download.bytes.extend(&chunk);
         if *download.salt.get_or_insert(salt) != salt || total_bytes as usize > MAX_FILTER_BYTES {

@@ -94,7 +94,7 @@ pub struct Overlay<T> {
     /// Members whose roster is being fetched, or when it last was.
     downloads: BTreeMap<Eid, Option<Duration>>,
     /// A node must pass through every roster version, and a client needs only the newest.
-    takes_every_version: bool,
+    is_node: bool,
     rng: SmallRng,
     seeds: Arc<ContactIndex>,
     members: BTreeMap<Eid, Whereabouts>,
@@ -115,7 +115,7 @@ impl<T> Overlay<T> {
             membership,
             downloads: BTreeMap::new(),
             memo: Memo::default(),
-            takes_every_version: false,
+            is_node: false,
             seeds: Arc::default(),
             members: BTreeMap::new(),
             searches: BTreeMap::new(),
@@ -230,7 +230,11 @@ impl<T> Overlay<T> {
             let Some(search) = self.searches.get_mut(&member) else { return };
             search.tried.clear();
             search.next_round = now.uptime + PATIENCE;
-            search.lookup_at = Some(now.uptime + HEAD_START).filter(|_| !known.is_empty());
+            // An open overlay's node that moves greets its neighbours. If they all sought each one
+            // that dies, that would be most of the overlay's traffic.
+            let will_be_told = self.is_node && self.membership.is_open();
+            search.lookup_at =
+                (!known.is_empty() && !will_be_told).then(|| now.uptime + HEAD_START);
             if known.is_empty() {
                 self.seek(member);
             }

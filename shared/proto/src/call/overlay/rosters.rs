@@ -16,10 +16,10 @@ const DOWNLOAD_INTERVAL: Duration = Duration::from_millis(200);
 const MAX_VERSIONS: usize = 32;
 
 impl<T> Overlay<T> {
-    /// For a node, which has `rosters` already.
+    /// The node has `rosters` already.
     #[must_use]
-    pub fn taking_every_version(self, rosters: Vec<Arc<Roster>>) -> Self {
-        Self { takes_every_version: true, rosters, ..self }
+    pub fn for_a_node(self, rosters: Vec<Arc<Roster>>) -> Self {
+        Self { is_node: true, rosters, ..self }
     }
 
     pub fn authority(&self) -> Authority<'_> {
@@ -39,7 +39,7 @@ impl<T> Overlay<T> {
     pub fn hear_of_roster(&mut self, now: Now, member: Eid, version: u32) {
         let own = self.membership.version();
         if !self.membership.is_open() && version > own {
-            self.fetch_roster(now, member, if self.takes_every_version { own + 1 } else { 0 });
+            self.fetch_roster(now, member, if self.is_node { own + 1 } else { 0 });
         }
     }
 
@@ -87,7 +87,7 @@ impl<T> Overlay<T> {
     }
 
     fn keep(&mut self, roster: Arc<Roster>) {
-        if !self.takes_every_version && self.rosters.len() == MAX_VERSIONS {
+        if !self.is_node && self.rosters.len() == MAX_VERSIONS {
             let is_current = self.rosters[0].version() == self.membership.version();
             self.rosters.remove(is_current.into());
         }
