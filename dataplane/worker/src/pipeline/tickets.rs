@@ -16,7 +16,7 @@ use super::guard::Account;
 
 /// Slots that one sweep looks at.
 const SWEEP_SLOTS: usize = 1024;
-/// The time in which sweeps cover the table, unless they would come closer than the shortest pause.
+/// The time in which sweeps cover a table that has room.
 const SWEEP_ROUND: Duration = Duration::from_secs(32);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 
@@ -142,6 +142,7 @@ impl TicketTable {
             }
         }
         while self.slots.pop_if(|slot| slot.is_none()).is_some() {}
-        now + SHORTEST_PAUSE.max(SWEEP_ROUND / (1 + self.slots.len() / SWEEP_SLOTS) as u32)
+        let pause = SWEEP_ROUND / (1 + self.slots.len() / SWEEP_SLOTS) as u32;
+        now + if self.is_full() { SHORTEST_PAUSE } else { pause.max(SHORTEST_PAUSE) }
     }
 }
