@@ -24,7 +24,11 @@ ECDSA = ec.ECDSA(hashes.SHA256())
 ACCOUNT = ec.derive_private_key(0xACC0, ec.SECP256R1())
 RELAY = ec.derive_private_key(0x4E1A, ec.SECP256R1())
 # Their order differs between UTF-16 and UTF-8, and one comes before "$context".
-UNKNOWN_MEMBERS = {"\uff21": [1, {"b": -2, "a": True}], "\U0001f600": '\x1f"/\x7f', "!": 0}
+UNKNOWN_MEMBERS = {
+    "\uff21": [1, {"b": -2, "a": True}],
+    "\U0001f600": '\x1f"/\x7f',
+    "!": 0,
+}
 
 
 def canonical(value: Any) -> bytes:
@@ -34,7 +38,9 @@ def canonical(value: Any) -> bytes:
             return {name: ordered(node[name]) for name in names}
         return [ordered(item) for item in node] if isinstance(node, list) else node
 
-    return json.dumps(ordered(value), ensure_ascii=False, separators=(",", ":")).encode()
+    return json.dumps(
+        ordered(value), ensure_ascii=False, separators=(",", ":")
+    ).encode()
 
 
 def base64url(data: bytes) -> str:
@@ -68,14 +74,18 @@ ADDRESS = base58check(b"\x35" + script_hash(ACCOUNT))
 RELAY_ID = "0x" + script_hash(RELAY)[::-1].hex()
 
 
-def signature(key: ec.EllipticCurvePrivateKey, body: Document, context: str, high: bool) -> str:
+def signature(
+    key: ec.EllipticCurvePrivateKey, body: Document, context: str, high: bool
+) -> str:
     der = key.sign(canonical(body | {"$context": context}), ECDSA)
     r, s = utils.decode_dss_signature(der)
     s = sorted([s, ORDER - s])[high]
     return base64url(r.to_bytes(32, "big") + s.to_bytes(32, "big"))
 
 
-def route(context: str, revision: int, members: Document, high: bool = False) -> Document:
+def route(
+    context: str, revision: int, members: Document, high: bool = False
+) -> Document:
     now = int(time.time())
     body = members | {
         "$type": "meshline.account.route",
@@ -96,7 +106,10 @@ def descriptor(context: str) -> Document:
         "$type": "meshline.relay.descriptor",
         "relay_id": RELAY_ID,
         "public_key": base64url(point(RELAY)),
-        "endpoints": ["https://relay.example/v1", f"/ip4/192.0.2.1/tcp/4001/p2p/{peer}"],
+        "endpoints": [
+            "https://relay.example/v1",
+            f"/ip4/192.0.2.1/tcp/4001/p2p/{peer}",
+        ],
         "capabilities": ["unknown"],
         "expires_at": int(time.time()) + 3600,
     }
@@ -106,9 +119,13 @@ def descriptor(context: str) -> Document:
 def wallet(password: str) -> Document:
     salt = checksum(ADDRESS.encode())
     derived = hashlib.scrypt(password.encode(), salt=salt, n=16, r=8, p=2, dklen=64)
-    masked = ACCOUNT.private_numbers().private_value ^ int.from_bytes(derived[:32], "big")
+    masked = ACCOUNT.private_numbers().private_value ^ int.from_bytes(
+        derived[:32], "big"
+    )
     cipher = Cipher(algorithms.AES(derived[32:]), modes.ECB()).encryptor()
-    key = base58check(b"\x01\x42\xe0" + salt + cipher.update(masked.to_bytes(32, "big")))
+    key = base58check(
+        b"\x01\x42\xe0" + salt + cipher.update(masked.to_bytes(32, "big"))
+    )
     return {
         "version": "1.0",
         "scrypt": {"n": 16, "r": 8, "p": 2},
