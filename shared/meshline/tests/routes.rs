@@ -83,7 +83,8 @@ fn identities_and_the_key_are_those_of_the_specification() {
 
 #[test]
 fn json_is_strict() {
-    let nested = |depth| format!(r#"{{"a":{}1{}}}"#, "[".repeat(depth - 1), "]".repeat(depth - 1));
+    let nested =
+        |depth: usize| format!(r#"{{"a":{}1{}}}"#, "[".repeat(depth - 1), "]".repeat(depth - 1));
     assert!(Object::parse(nested(16).as_bytes()).is_ok());
     for wrong in [
         nested(17).as_bytes(),
