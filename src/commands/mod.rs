@@ -1,6 +1,7 @@
 //! One module for each group of commands.
 
 mod agent;
+mod backup;
 mod bench;
 mod call;
 mod connection;
@@ -15,10 +16,12 @@ mod manual;
 mod migrate;
 mod name;
 mod publish;
+mod reload;
 mod resolve;
 mod roster;
 mod route;
 mod run;
+mod status;
 mod trust;
 
 use crate::config::ConfigSource;
@@ -40,7 +43,13 @@ pub enum Command {
     /// Check this host against a config, and print the command that mends each finding
     Doctor(doctor::Doctor),
     /// Show a running node's state, threads and counters
-    Status(ConfigSource),
+    Status(status::Status),
+    /// Apply changed limits, peers, policy and certificates to a running node, as SIGHUP does
+    Reload(ConfigSource),
+    /// Write a running node's key and stores to one file
+    Backup(backup::Backup),
+    /// Fill a stopped node's data directory from a backup
+    Restore(backup::Restore),
     /// List a running node's routing table
     Peers(ConfigSource),
     /// List a running node's partitions, and the evidence that they held up
@@ -100,7 +109,10 @@ impl Command {
             Self::Run(run) => run.run(output),
             Self::Check(source) => inspect::check(&source, output),
             Self::Doctor(doctor) => doctor.run(output),
-            Self::Status(source) => inspect::status(&source, output),
+            Self::Status(status) => status.run(output),
+            Self::Reload(source) => reload::run(&source, output),
+            Self::Backup(backup) => backup.run(output),
+            Self::Restore(restore) => restore.run(output),
             Self::Peers(source) => inspect::peers(&source, output),
             Self::Conflicts(source) => inspect::conflicts(&source, output),
             Self::Revoke(revoke) => revoke.run(output),

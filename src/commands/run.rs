@@ -1,7 +1,7 @@
 //! `iacp run`.
 
 use anyhow::Context;
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use crate::config::ConfigSource;
@@ -19,7 +19,7 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let plan = Plan::new(self.source.load()?)?;
+        let plan = Plan::load(&self.source)?;
         let buffer_bytes = plan.config.dataplane.socket_buffer_bytes;
         serve(plan, self.stop_with, |node| {
             let status = node.status();
@@ -36,7 +36,8 @@ impl Run {
 pub fn serve(plan: Plan, parent: Option<u32>, on_ready: impl FnOnce(&Node)) -> Result<(), Failure> {
     start_logging();
     // With SIGXFSZ caught, a limit on file size is a failed write like any other.
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ]).context("cannot catch signals")?;
+    let mut signals =
+        Signals::new([SIGHUP, SIGINT, SIGTERM, SIGXFSZ]).context("cannot catch signals")?;
     if let Some(parent) = parent {
         #[cfg(target_os = "linux")]
         nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGTERM)
@@ -48,7 +49,13 @@ pub fn serve(plan: Plan, parent: Option<u32>, on_ready: impl FnOnce(&Node)) -> R
     let node = Node::start(plan)?;
     on_ready(&node);
     supervisor::announce_ready();
-    signals.forever().find(|&signal| signal != SIGXFSZ);
+    for signal in signals.forever() {
+        match signal {
+            SIGHUP => node.reload(),
+            SIGXFSZ => {}
+            _ => break,
+        }
+    }
     supervisor::announce_stopping();
     node.stop();
     tracing::info!("stopped");

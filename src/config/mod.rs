@@ -1,5 +1,6 @@
 //! A node's config: the TOML file, `--set` on top of it, and the checks that span keys.
 
+mod change;
 mod seed;
 mod source;
 
@@ -20,6 +21,7 @@ use iacp_proto::wire::{MAX_CONTACTS, canonical, is_unicast};
 use iacp_proto::{Membership, Network, Roster};
 use iacp_relay::SessionsConfig;
 
+pub use self::change::Change;
 pub use self::seed::Seed;
 pub use self::source::{ConfigSource, Setting};
 use crate::cores::CoresConfig;
@@ -33,26 +35,46 @@ const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// Keeps overlays apart. It is in every header and signature.
     pub network: Network,
+    /// The store, the lock and the private socket. One node uses it at a time.
     pub data_dir: PathBuf,
-    /// The node's key. Without it, one is made in the data directory.
+    /// The node's private key. Without it, `node.key` in `data_dir`, which is made if it is
+    /// missing.
     pub key: Option<PathBuf>,
+    /// Up to 16 addresses. `[::]` takes IPv4 too, unless an IPv4 address has the same port.
     pub listen: Vec<SocketAddr>,
-    /// Where peers reach this node, if not at the first listen address.
+    /// Where peers reach this node, if not at the first of `listen`. For a wildcard they use the
+    /// address that they see.
     pub advertise: Option<SocketAddr>,
+    /// Up to 64 [seeds](operations.md#seeds) to join through. It needs a roster or an open overlay.
     pub bootstrap: Vec<Seed>,
-    /// Resolves the names in `bootstrap`, instead of the system's servers.
+    /// `IP:PORT` of the server to ask for the names of seeds and federation peers, instead of the
+    /// system's.
     pub dns_server: Option<SocketAddr>,
+    /// Each role takes kernel CPU ids in Linux's list syntax, such as `"2-5,8"`. See
+    /// [tuning.md](tuning.md#the-core-map).
     pub cores: CoresConfig,
+    /// The workers' packet I/O. See [tuning.md](tuning.md).
     pub dataplane: DataplaneConfig,
+    /// Who may be a node. See [operations.md](operations.md).
     pub admission: AdmissionConfig,
+    /// The routing table and lookups.
     pub routing: RoutingConfig,
+    /// What a replica accepts, and how long it keeps that.
     pub records: Policy,
+    /// See [replication.md](replication.md).
     pub repair: RepairConfig,
+    /// See [trust.md](trust.md). The first five keys are the *terms*. They are signed into each
+    /// certificate, so a change alters no past case, and nothing is certified unless a majority of
+    /// the key's quorum agree on them. Windows are at most 45 days, and `count_window` at most 30.
     pub quorum: QuorumConfig,
+    /// Each worker applies these by itself, and every rate is per second. See
+    /// [limits.md](limits.md).
     pub limits: LimitsConfig,
+    /// See [sessions.md](sessions.md).
     pub sessions: SessionsConfig,
-    /// Off unless the section is there.
+    /// Without this section the node has no federation gateway. See [federation.md](federation.md).
     pub federation: Option<iacp_fams::Config>,
     /// Off unless the section is there.
     pub meshline: Option<iacp_neo::Config>,
@@ -61,10 +83,12 @@ pub struct Config {
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdmissionConfig {
+    /// Or `pow`, for an open overlay.
     pub mode: AdmissionMode,
-    /// Without one, the node is a roster of one.
+    /// The signed roster. Without one the node is a roster of one. Newer versions in the store take
+    /// precedence.
     pub roster: Option<PathBuf>,
-    /// Under `pow`, what a node's key must be worth.
+    /// Under `pow`, the work that a node's key must be worth. All nodes must agree.
     pub key_bits: u8,
 }
 

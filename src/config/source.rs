@@ -12,7 +12,7 @@ use crate::output::Failure;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-#[derive(Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct ConfigSource {
     /// The node's config; without one, a single node on loopback with its data in ./data
     #[arg(short = 'c', long = "config", value_name = "FILE")]
@@ -24,16 +24,29 @@ pub struct ConfigSource {
 
 impl ConfigSource {
     pub fn load(&self) -> Result<Config, Failure> {
-        let load = || {
-            let mut table =
-                self.file.as_deref().map(Self::read_table).transpose()?.unwrap_or_default();
-            self.settings.iter().try_for_each(|setting| setting.apply(&mut table))?;
-            Self::interpret(
-                table,
-                self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new("")),
-            )
-        };
-        load().map_err(Failure::usage)
+        self.table()
+            .and_then(|(table, _)| Self::interpret(table, self.base()))
+            .map_err(Failure::usage)
+    }
+
+    /// The file with `--set` on top, and the keys for which that hides another value in the file.
+    pub fn table(&self) -> anyhow::Result<(Table, Vec<String>)> {
+        let file = self.file.as_deref().map(Self::read_table).transpose()?.unwrap_or_default();
+        let mut table = file.clone();
+        self.settings.iter().try_for_each(|setting| setting.apply(&mut table))?;
+        let hides = |it: &&Setting| it.get(&file).is_some_and(|old| Some(old) != it.get(&table));
+        let hidden = self.settings.iter().filter(hides).map(|it| it.key.clone()).collect();
+        Ok((table, hidden))
+    }
+
+    /// Where relative paths start.
+    pub fn base(&self) -> &Path {
+        self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""))
+    }
+
+    /// Without the checks that span keys.
+    pub fn data_dir(&self) -> anyhow::Result<PathBuf> {
+        Ok(self.base().join(self.table()?.0.try_into::<Config>()?.data_dir))
     }
 
     /// The file's content, once every key in it is known and has the right type.
@@ -108,6 +121,12 @@ impl Setting {
         let telling =
             errors.iter().find(|error| !error.starts_with("invalid type")).unwrap_or(&errors[0]);
         bail!("--set {}: {telling}", self.key)
+    }
+
+    fn get<'a>(&self, table: &'a Table) -> Option<&'a Value> {
+        let mut names = self.key.split('.');
+        let first = table.get(names.next()?)?;
+        names.try_fold(first, Value::get)
     }
 
     fn put(&self, mut table: &mut Table, value: Value) -> anyhow::Result<()> {

@@ -47,9 +47,13 @@ impl TryFrom<toml::Value> for Choice {
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CoresConfig {
+    /// One thread on each receives packets and answers reads.
     pub workers: Choice,
+    /// One thread on each does handshakes and checks signatures.
     pub verify: Choice,
+    /// The one thread that owns the routing table, the records and the ledgers.
     pub control: Choice,
+    /// Whatever may block, such as the disk and DNS.
     pub housekeeping: Choice,
 }
 

@@ -6,6 +6,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::Context;
 use iacp_planes::Fabric;
 
+use super::reload::Dials;
 use super::timesheet::{Meter, Timesheet};
 use crate::cores::{CpuList, pin, thread_id};
 
@@ -27,6 +28,8 @@ pub type Roll = Arc<Mutex<Vec<Hand>>>;
 
 /// Dropping it stops the threads and waits for them.
 pub struct Crew {
+    /// Threads that take a reload subscribe here as they start.
+    pub dials: Dials,
     fabric: Arc<Fabric>,
     roll: Roll,
     handles: Vec<JoinHandle<()>>,
@@ -43,7 +46,12 @@ impl Crew {
             std::process::abort();
         }));
         let main = Hand::new("housekeeping", "main", thread_id());
-        Ok(Self { fabric, roll: Arc::new(Mutex::new(vec![main])), handles: Vec::new() })
+        Ok(Self {
+            dials: Dials::default(),
+            fabric,
+            roll: Arc::new(Mutex::new(vec![main])),
+            handles: Vec::new(),
+        })
     }
 
     pub fn roll(&self) -> Roll {

@@ -18,12 +18,14 @@ pub struct DataDir {
 }
 
 impl DataDir {
+    pub const LOCK: &str = "lock";
+
     pub fn create(path: &Path) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(path)
     }
 
     pub fn lock(path: &Path) -> anyhow::Result<Self> {
-        let lock_path = path.join("lock");
+        let lock_path = path.join(Self::LOCK);
         let open = || {
             Self::create(path)
                 .and_then(|()| File::options().create(true).append(true).open(&lock_path))

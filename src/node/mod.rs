@@ -1,10 +1,14 @@
 //! Wires the planes together and starts their threads.
 
 pub mod admin;
+pub mod backup;
+pub mod cluster;
 mod crew;
 mod data_dir;
 pub mod federation;
 mod meshline;
+pub mod reload;
+pub mod restore;
 mod seeds;
 mod sessions;
 mod status;
@@ -31,7 +35,7 @@ pub use self::data_dir::{DataDir, load_or_create_node_key};
 use self::status::Observatory;
 pub use self::status::{Conflicts, Peers, Status};
 use self::timesheet::Meter;
-use crate::config::Config;
+use crate::config::{Config, ConfigSource};
 use crate::cores::{CoreMap, CpuList, Host};
 use crate::output::Failure;
 
@@ -41,9 +45,18 @@ pub struct Plan {
     pub cores: CoreMap,
     pub backend: BackendChoice,
     admission: Option<Admission>,
+    origin: reload::Origin,
 }
 
 impl Plan {
+    /// For a node that can read `source` again.
+    pub fn load(source: &ConfigSource) -> Result<Self, Failure> {
+        let (table, _) = source.table().map_err(Failure::usage)?;
+        let config =
+            ConfigSource::interpret(table.clone(), source.base()).map_err(Failure::usage)?;
+        Ok(Self { origin: reload::Origin { source: source.clone(), table }, ..Self::new(config)? })
+    }
+
     pub fn new(config: Config) -> Result<Self, Failure> {
         let cores = CoreMap::plan(&config, &Host::read()).map_err(Failure::usage)?;
         let admission = config.load_admission().map_err(Failure::usage)?;
@@ -60,7 +73,7 @@ impl Plan {
         meshline::check(config.meshline.as_ref()).map_err(Failure::usage)?;
         let backend =
             BackendChoice::plan(&config.dataplane, &config.listen).context("dataplane.backend")?;
-        Ok(Self { config, cores, backend, admission })
+        Ok(Self { config, cores, backend, admission, origin: Default::default() })
     }
 }
 
@@ -83,6 +96,7 @@ fn check_membership(membership: &Membership, eid: Eid) -> anyhow::Result<()> {
 pub struct Node {
     crew: Crew,
     observatory: Arc<Observatory>,
+    desk: Arc<admin::Desk>,
     backstage: Arc<Backstage>,
     leave_timeout: Duration,
     /// Dropped last: the lock must outlast the store.
@@ -91,7 +105,9 @@ pub struct Node {
 
 impl Node {
     /// Returns once every thread is pinned and running. The calling thread becomes housekeeping.
-    pub fn start(Plan { config, cores, mut backend, admission }: Plan) -> anyhow::Result<Self> {
+    pub fn start(
+        Plan { config, cores, mut backend, admission, origin }: Plan,
+    ) -> anyhow::Result<Self> {
         let data_dir = DataDir::lock(&config.data_dir)?;
         let identity = load_or_create_node_key(&config)?;
         let listeners = Listener::bind_all(
@@ -143,11 +159,12 @@ impl Node {
         let sockets =
             listeners.iter().flatten().map(Listener::try_clone).collect::<Result<_, _>>()?;
         backend.attach(&listeners[0]).context("dataplane.backend")?;
+        let snapshots = store.snapshots();
         let backstage = start_control(&mut crew, &config, &cores, setup, store)?;
         start_verifiers(&mut crew, &config, &cores, &identity, &facts)?;
         let sessions = sessions::start(&mut crew, &config.sessions, &cores, &identity, &facts)?;
         start_workers(&mut crew, &config, &cores, &backend, listeners, sessions.ports, &facts)?;
-        let (watcher, work) = iacp_client::Watcher::with_work(own_node);
+        let (watcher, work) = iacp_client::Watcher::with_work(own_node.clone());
         crew.detach("watcher", &cores.housekeeping, work)?;
         supervisor::feed_watchdog(&mut crew, &cores.housekeeping, facts.tables.clone())?;
         let federation = federation::start(&mut crew, &config, &cores.housekeeping, &watcher)?;
@@ -160,11 +177,14 @@ impl Node {
             started: Now::read(),
             federation,
         });
-        let (socket, shared) = (admin::bind(data_dir.path())?, observatory.clone());
+        let dials = std::mem::take(&mut crew.dials);
+        let desk = admin::Desk::new(&observatory, origin, dials, identity, snapshots, own_node);
+        let (socket, shared) = (admin::bind(data_dir.path())?, desk.clone());
         crew.detach("admin", &cores.housekeeping, move || admin::serve(&socket, &shared))?;
         Ok(Self {
             crew,
             observatory,
+            desk,
             backstage,
             leave_timeout: config.repair.leave_timeout,
             _data_dir: data_dir,
@@ -173,6 +193,11 @@ impl Node {
 
     pub fn status(&self) -> Status {
         self.observatory.status()
+    }
+
+    /// The log says what has come of it.
+    pub fn reload(&self) {
+        _ = self.desk.reloader.reload(&Default::default());
     }
 
     pub fn tables(&self) -> &Tables {
@@ -242,23 +267,23 @@ fn start_control(
         },
     )?;
     crew.meter(Meter::Disk);
-    let shared = backstage.clone();
+    let (shared, tunings) = (backstage.clone(), crew.dials.control.follower());
     crew.spawn(
         "control",
         "control",
         &cores.control,
         || Ok(Control::new(Now::read(), setup)),
         move |control| {
-            threads::control(control, &shared, iacp_clock::maximum_error);
+            threads::control(control, &shared, &tunings, iacp_clock::maximum_error);
             Ok(())
         },
     )?;
     let (names, server, shared) = (config.bootstrap.clone(), config.dns_server, backstage.clone());
-    if !names.is_empty() {
-        crew.detach("seeds", &cores.housekeeping, move || {
-            seeds::resolve_for_ever(&names, server, &shared, &fabric)
-        })?;
-    }
+    let (dial, reloads) = std::sync::mpsc::channel();
+    crew.dials.seeds = Some(dial);
+    crew.detach("seeds", &cores.housekeeping, move || {
+        seeds::resolve_for_ever(names, &reloads, server, &shared, &fabric)
+    })?;
     Ok(backstage)
 }
 
@@ -272,6 +297,7 @@ fn start_verifiers(
     let routes = meshline::start(crew, config.meshline.as_ref(), &cores.housekeeping)?;
     for (index, cpu) in cores.verify.iter().enumerate() {
         let NodeFacts { network, fabric, tables, .. } = facts.clone();
+        let policies = crew.dials.verifiers.follower();
         let verifier = Verifier::new(
             network,
             identity,
@@ -288,7 +314,7 @@ fn start_verifiers(
             &CpuList::from_iter([cpu]),
             || Ok(()),
             move |()| {
-                threads::verify(index, verifier);
+                threads::verify(index, verifier, &policies);
                 Ok(())
             },
         )?;
@@ -310,9 +336,10 @@ fn start_workers(
         let (backend, facts, dataplane) =
             (backend.clone(), facts.clone(), config.dataplane.clone());
         let spin = if cores.is_shared(cpu) { Duration::ZERO } else { dataplane.spin };
-        let port = ports.next();
+        let (port, tunings) = (ports.next(), crew.dials.workers.follower());
         let prepare = move || {
             let mut pipeline = Pipeline::new(index as u8, facts, &dataplane, rand::make_rng());
+            pipeline.follow(tunings);
             if let Some((exchange, port)) = port {
                 pipeline.serve_sessions(exchange, port, rand::random());
             }

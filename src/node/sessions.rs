@@ -61,13 +61,14 @@ pub fn start(
         rng: rand::make_rng(),
     };
     let relay = Relay::new(Host::new(setup), ports, listener).context("cannot start the relay")?;
+    let configs = crew.dials.relay.follower();
     let tally = Box::new(relay.tally());
     crew.spawn(
         "housekeeping",
         "relay",
         &cores.housekeeping,
         || Ok(relay),
-        |relay| Ok(relay.run()?),
+        move |relay| Ok(relay.run(&configs)?),
     )?;
     Ok(Sessions { ports: for_workers, tally: Some(tally) })
 }

@@ -18,6 +18,9 @@ use crate::minutes::{Minutes, oldest_kept};
 const LAST_SLOWER_ROUND: u32 = 16;
 /// Several times what a docket holds, so the oldest has long stopped waiting when it is dropped.
 const MAX_FREE_CLAIMS: usize = 256;
+/// How far a member can have been ahead of what it hears from a quorum. Nobody enters a round before
+/// q have spoken in the one below, and each of those repeats its last two rounds.
+const FORGOTTEN_LEAD: u32 = 2;
 
 /// Which decision this is, and who takes part.
 #[derive(Clone)]
@@ -31,6 +34,8 @@ pub struct Seat {
     pub height: u64,
     /// How long the first round waits for its proposal.
     pub timeout: Duration,
+    /// The member was restored from a backup, so it may have said more than it has saved.
+    pub may_have_forgotten: bool,
 }
 
 #[derive(Debug)]
@@ -52,6 +57,9 @@ pub struct Sitting {
     timers: Vec<(Duration, Timeout)>,
     /// An earlier process has spoken in this round, so this one says nothing new up to it.
     silent_through: Option<u32>,
+    /// A member that may have forgotten its votes backs no claim up to this round, which is `None`
+    /// until it has heard a quorum. It votes nil, which is in no proof and lets the rounds go on.
+    abstains_through: Option<u32>,
     /// The lock that the sitting began with, which may be behind an earlier decision.
     inherited: Option<Ruling>,
     /// The latest that is known, which is what this member proposes.
@@ -89,6 +97,7 @@ impl Sitting {
             round_ends: now,
             timers: Vec::new(),
             silent_through: None,
+            abstains_through: None,
             inherited: None,
             lock: None,
             free_claims: Vec::new(),
@@ -153,6 +162,10 @@ impl Sitting {
         }
         // One of f + 1 is honest, and skipping rounds is always safe.
         self.minutes.note_round(message);
+        if self.minutes.reached_by(needed_of(self.seat.quorum.len())).is_some() {
+            let furthest = self.minutes.reached_by(1).unwrap_or(round);
+            self.abstains_through.get_or_insert(furthest.saturating_add(FORGOTTEN_LEAD));
+        }
         let ahead = self.minutes.reached_by((self.seat.quorum.len() - 1) / 3 + 1);
         ahead.into_iter().for_each(|round| self.skip_to(now, round));
         let is_out_of_turn = step == Step::Propose && message.voter != self.proposer(round);
@@ -198,6 +211,13 @@ impl Sitting {
     fn concerns(&self, Message { vote, .. }: &Message) -> bool {
         let Seat { registry, roster_version, height, .. } = self.seat;
         (vote.registry, vote.roster_version, vote.height) == (registry, roster_version, height)
+    }
+
+    /// What a quorum of one has forgotten, no other member has heard.
+    fn abstains_in(&self, round: u32) -> bool {
+        self.seat.may_have_forgotten
+            && self.seat.quorum.len() > 1
+            && self.abstains_through.is_none_or(|last| round <= last)
     }
 
     /// So that a minority does not run ahead.
@@ -265,6 +285,7 @@ impl Sitting {
     fn vote(&mut self, Vote { vote_type, round, value, .. }: &Vote) {
         let round = round.as_u32().unwrap_or(0);
         let id = if let NilOrVal::Val(ClaimId(id)) = value { Some(*id) } else { None };
+        let id = id.filter(|_| !self.abstains_in(round));
         let (step, lock) = match (vote_type, id) {
             (VoteType::Prevote, _) => (Step::Prevote, None),
             (VoteType::Precommit, None) => (Step::Precommit, None),
@@ -286,6 +307,7 @@ impl Sitting {
         let here = (self.seat.height, self.seat.roster_version, self.round);
         let claim = self.lock.as_ref().map(|lock| &lock.claim).or(self.free_claims.first());
         if self.owes_proposal
+            && !self.abstains_in(self.round)
             && self.lock.as_ref().is_none_or(|lock| lock.progress() < here)
             && let Some(claim) = claim
             && let Some(signed) = self.sign(Step::Propose, self.round, Some(claim.id()))

@@ -42,6 +42,7 @@ fn prevote(
         roster_version: VERSION,
         height: 1,
         timeout: Duration::from_secs(1),
+        may_have_forgotten: false,
     };
     let say = |member, step, value| {
         let vote =

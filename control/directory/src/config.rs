@@ -8,10 +8,11 @@ use iacp_proto::trust::Terms;
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RepairConfig {
-    /// The draft's T_heartbeat.
+    /// How often the node pings those that share keys with it. The draft's T_heartbeat.
     #[serde(with = "humantime_serde")]
     pub heartbeat_interval: Duration,
-    /// The draft's T_ping_fail: unanswered pings in a row, `routing.ping_timeout` apart.
+    /// Unanswered pings in a row, `routing.ping_timeout` apart, that mark a peer as failed. The
+    /// draft's T_ping_fail.
     pub ping_failures: u32,
     /// How often the node compares its records with each other replica's.
     #[serde(with = "humantime_serde")]
@@ -44,41 +45,44 @@ impl Default for RepairConfig {
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct QuorumConfig {
-    /// The escrow: how long an offence can be rebutted.
+    /// How long an offence can be rebutted. The draft's escrow.
     #[serde(with = "humantime_serde")]
     pub challenge_window: Duration,
-    /// This many unrebutted offences within `count_window` slash a key.
+    /// This many unrebutted offences (1 to 8) within `count_window` slash a key.
     pub slash_after: u8,
+    /// The time within which offences count together.
     #[serde(with = "humantime_serde")]
     pub count_window: Duration,
-    /// The draft's T_reversal.
+    /// How long a successor can undo a revocation. The draft's T_reversal.
     #[serde(with = "humantime_serde")]
     pub reversal_window: Duration,
-    /// The draft's T_forward.
+    /// How long a successor is shown and followed. The draft's T_forward.
     #[serde(with = "humantime_serde")]
     pub forward_window: Duration,
-    /// The draft's T_fresh.
+    /// How far a filing's date may be from the node's clock, beyond `records.clock_skew`. At most
+    /// 10 minutes. The draft's T_fresh.
     #[serde(with = "humantime_serde")]
     pub freshness: Duration,
-    /// The draft's T_consensus.
+    /// How long the node waits for the votes on a filing that it makes itself. The draft's
+    /// T_consensus.
     #[serde(with = "humantime_serde")]
     pub consensus_timeout: Duration,
-    /// The draft's T_base.
+    /// Its first wait before filing again, which doubles each time. The draft's T_base.
     #[serde(with = "humantime_serde")]
     pub first_retry: Duration,
-    /// The draft's T_max.
+    /// Its longest such wait. The draft's T_max.
     #[serde(with = "humantime_serde")]
     pub last_retry: Duration,
-    /// The draft's T_recovery after a partition.
+    /// How long it files nothing after a partition. The draft's T_recovery.
     #[serde(with = "humantime_serde")]
     pub recovery_wait: Duration,
-    /// The draft's T_bloom.
+    /// In this time it fetches the revocation filters of 20 peers. The draft's T_bloom.
     #[serde(with = "humantime_serde")]
     pub filter_interval: Duration,
-    /// The draft's T_sync_fail.
+    /// How long its clock must be wrong before it stops voting. The draft's T_sync_fail.
     #[serde(with = "humantime_serde")]
     pub clock_fails_after: Duration,
-    /// The draft's T_recovery after a bad clock.
+    /// How long its clock must be right before it votes again. The draft's T_recovery.
     #[serde(with = "humantime_serde")]
     pub clock_recovery_wait: Duration,
     /// One step of the reputation's moving average.
@@ -87,12 +91,13 @@ pub struct QuorumConfig {
     /// The age from which an offence weighs half in a reputation.
     #[serde(with = "humantime_serde")]
     pub decay_after: Duration,
-    /// How long a key of the worst repute must stay clean to start anew.
+    /// How long a key with a reputation below 0.3 must stay clean to start anew.
     #[serde(with = "humantime_serde")]
     pub rehabilitation: Duration,
-    /// The work that a claim to a root name must bring.
+    /// The work on a claim to a [root](names.md), from 0 to 32. Keep it the same on all nodes.
     pub claim_bits: u8,
-    /// How long the first round on a claim waits for its proposal.
+    /// How long the first round on a claim waits for its proposal, up to 3 s. Each later round
+    /// waits longer.
     #[serde(with = "humantime_serde")]
     pub round_timeout: Duration,
 }

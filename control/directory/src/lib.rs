@@ -10,6 +10,6 @@ pub mod threads;
 mod verifier;
 
 pub use config::{QuorumConfig, RepairConfig};
-pub use machine::{Admission, Charter, Control, ControlSetup};
-pub use store::{Commit, Note, Saved, Store, StoreError};
+pub use machine::{Admission, Charter, Control, ControlSetup, ControlTuning};
+pub use store::{Commit, Note, Saved, Snapshot, Snapshots, Store, StoreError};
 pub use verifier::{RouteRules, Verifier};

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::park_timeout;
 use std::time::Duration;
 
-use iacp_planes::{Doorbell, Fabric, Lane, Tables};
+use iacp_planes::{Doorbell, Fabric, Follower, Lane, Tables};
 use iacp_proto::Now;
+use iacp_proto::record::Policy;
 
-use crate::{Commit, Control, Store, Verifier};
+use crate::{Commit, Control, ControlTuning, Store, Verifier};
 
 /// Doorbells do the waking; this only bounds a sleep.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
@@ -53,11 +54,12 @@ impl Backstage {
     }
 }
 
-pub fn verify(index: usize, mut verifier: Verifier) {
+pub fn verify(index: usize, mut verifier: Verifier, policies: &Follower<Policy>) {
     let fabric = verifier.fabric().clone();
     let bell = &fabric.verify_bells[index];
     bell.wire_to_this_thread();
     while !fabric.is_stopping() {
+        policies.take().into_iter().for_each(|policy| verifier.set_policy(policy));
         verifier.work(Now::read());
         bell.sleep_unless(
             || verifier.has_work() || fabric.is_stopping(),
@@ -67,7 +69,12 @@ pub fn verify(index: usize, mut verifier: Verifier) {
 }
 
 /// `clock_error` asks the kernel how far off the wall clock can be, and must not block.
-pub fn control(mut control: Control, backstage: &Backstage, clock_error: fn() -> Option<Duration>) {
+pub fn control(
+    mut control: Control,
+    backstage: &Backstage,
+    tunings: &Follower<ControlTuning>,
+    clock_error: fn() -> Option<Duration>,
+) {
     let (fabric, mut next_clock_check) = (control.fabric().clone(), Duration::ZERO);
     fabric.control_bell.wire_to_this_thread();
     while !fabric.is_stopping() {
@@ -76,6 +83,7 @@ pub fn control(mut control: Control, backstage: &Backstage, clock_error: fn() ->
             next_clock_check = now.uptime + CLOCK_CHECK_INTERVAL;
             control.set_clock_error(clock_error());
         }
+        tunings.take().into_iter().for_each(|tuning| control.retune(tuning));
         if let Some(seeds) = backstage.seeds.pop() {
             control.set_seeds(now, seeds);
         }

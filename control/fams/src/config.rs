@@ -19,44 +19,72 @@ const MAX_ORIGINS: usize = 1024;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// A lowercase DNS name or a URI.
     pub gateway_id: GatewayId,
-    /// Without it the gateway only dials.
+    /// A TCP address. Without it the gateway only dials.
     pub listen: Option<SocketAddr>,
+    /// The gateway's certificate, with any intermediates after it.
     pub certificate: Option<Pem>,
+    /// The file of that certificate's key.
     pub key: Option<PathBuf>,
-    /// Vouches for the peers that have no trust of their own.
+    /// The authorities that vouch for peers that are not pinned.
     pub ca: Option<Pem>,
+    /// Names under these are [redacted](federation.md#redaction).
     pub internal_domains: Vec<String>,
+    /// The hold time that it proposes; at least 30 s.
     #[serde(with = "humantime_serde")]
     pub hold_time: Duration,
+    /// The wait between dials doubles from a second up to this.
     #[serde(with = "humantime_serde")]
     pub connect_retry: Duration,
+    /// The further wait after a NOTIFICATION.
     #[serde(with = "humantime_serde")]
     pub backoff: Duration,
+    /// The same after receiving one with code 1, 2 or 6.
     #[serde(with = "humantime_serde")]
     pub error_backoff: Duration,
+    /// From a dial or an accept to the peer's OPEN.
     #[serde(with = "humantime_serde")]
     pub handshake_timeout: Duration,
+    /// How long after a start a full sync may wait for followed agents and relayed records.
     #[serde(with = "humantime_serde")]
     pub restart_grace: Duration,
+    /// How long a clean stop waits for its withdrawals to leave.
     #[serde(with = "humantime_serde")]
     pub shutdown_timeout: Duration,
+    /// How often agents with an EID are resolved.
     #[serde(with = "humantime_serde")]
     pub follow_interval: Duration,
+    /// Of its own records, which it refreshes within half of that. At least 5 s.
     #[serde(with = "humantime_serde")]
     pub ttl: Duration,
+    /// No record is kept longer.
     #[serde(with = "humantime_serde")]
     pub max_ttl: Duration,
+    /// How far ahead a timestamp may be; 5 s to 5 minutes.
     #[serde(with = "humantime_serde")]
     pub clock_skew: Duration,
+    /// Messages a second from each peer, with a burst of ten seconds. It sends UPDATEs at half of
+    /// this at most, so raise it on both sides above a fifth of `message_rate` × `ttl` agents.
     pub message_rate: u32,
+    /// Incoming connections a second, with a burst of two seconds. At most 256 are unidentified at
+    /// once, 32 from one address.
     pub handshake_rate: u32,
+    /// This many end a session.
     pub signature_failures: u32,
+    /// Records and tombstones of all origins. When it is reached, new keys are dropped and sessions
+    /// stay.
     pub records_limit: usize,
+    /// Records of one origin, which may have twice as many keys, tombstones included. It also
+    /// limits local agents.
     pub records_per_origin: usize,
+    /// The bytes of one origin's records.
     pub bytes_per_origin: usize,
+    /// The bytes of one peer's full sync.
     pub staged_bytes: usize,
+    /// Up to 256. See [federation.md](federation.md#peers).
     pub peer: Vec<PeerConfig>,
+    /// Up to 1,024 gateways whose records may arrive [through others](federation.md#relaying).
     pub origin: Vec<OriginConfig>,
 }
 
@@ -97,16 +125,21 @@ impl Default for Config {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PeerConfig {
+    /// The peer's name, which its certificate must have: as a DNS or URI name, or without those as
+    /// its common name. Wildcards match nothing.
     pub gateway_id: GatewayId,
-    /// Without it the gateway waits to be dialled.
+    /// `HOST:PORT`, or a domain with `_fams._tcp` SRV records. It is resolved at each dial, and up
+    /// to 16 addresses are tried. Without it the gateway waits to be dialled.
     pub address: Option<Address>,
-    /// The only certificates that this peer may show.
+    /// Pins the peer to these certificates. They vouch for no other name, and nothing else vouches
+    /// for this one.
     pub certificate: Option<Pem>,
-    /// The only authorities that may vouch for this peer.
+    /// Pins it to these authorities in the same way. With neither key, the section's `ca` vouches
+    /// for it.
     pub ca: Option<Pem>,
-    /// The ids of the local agents that it gets.
+    /// The ids of the local agents that it gets. `*` stands for any text.
     pub export: Vec<Pattern>,
-    /// The ids that are taken from it. All, if unset.
+    /// The ids that are taken from it. Without it, all.
     pub import: Option<Vec<Pattern>>,
     /// The origins whose records are passed on to it.
     pub relay: Vec<Pattern>,
@@ -116,7 +149,9 @@ pub struct PeerConfig {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct OriginConfig {
+    /// The origin's name, which its certificate must have.
     pub gateway_id: GatewayId,
+    /// The certificates whose keys sign its records.
     pub certificate: Pem,
 }
 
@@ -132,6 +167,34 @@ impl Config {
                 pem.0 = base.join(path).to_string_lossy().into_owned();
             }
         }
+    }
+
+    /// The keys that a running gateway cannot change. The others take effect at a reload.
+    pub const FIXED_KEYS: [&str; 8] = [
+        "gateway_id",
+        "listen",
+        "hold_time",
+        "restart_grace",
+        "follow_interval",
+        "ttl",
+        "max_ttl",
+        "clock_skew",
+    ];
+
+    /// Whether the two agree on the [`Config::FIXED_KEYS`].
+    pub fn can_reload(&self, other: &Self) -> bool {
+        let fixed = |it: &Self| {
+            let times = [
+                it.hold_time,
+                it.restart_grace,
+                it.follow_interval,
+                it.ttl,
+                it.max_ttl,
+                it.clock_skew,
+            ];
+            (it.gateway_id.clone(), it.listen, times)
+        };
+        fixed(self) == fixed(other)
     }
 
     /// Errors name the key within the section.

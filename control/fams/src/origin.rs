@@ -113,7 +113,15 @@ impl Origin {
 
     pub fn rekey(&mut self, key: SigningKey) {
         (self.key, self.is_signed) = (key, false);
+        self.sign_anew();
+    }
+
+    pub fn sign_anew(&mut self) {
         self.touch_all(|_| {});
+    }
+
+    pub fn sign_after(&mut self, timestamp: u64) {
+        self.started_at = self.started_at.max(timestamp);
     }
 
     /// At once, since there is no later.

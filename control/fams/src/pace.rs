@@ -19,6 +19,10 @@ impl Bucket {
         Self { cost: Duration::from_secs(1) / per_second, burst, full_at: Duration::ZERO }
     }
 
+    pub fn set_rate(&mut self, per_second: u32) {
+        self.cost = Self::new(per_second, self.burst).cost;
+    }
+
     pub fn take(&mut self, now: Duration) -> bool {
         let full_at = self.full_at.max(now) + self.cost;
         let has_token = full_at <= now + self.burst;

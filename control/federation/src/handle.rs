@@ -14,7 +14,7 @@ use mio::net::TcpListener;
 use mio::{Interest, Poll, Waker};
 
 use crate::reactor::{BELL, Reactor};
-use crate::store::Store;
+use crate::store::{Snapshot, Store};
 use crate::tls::Tls;
 
 /// A full mailbox makes its callers wait.
@@ -62,7 +62,7 @@ impl Service {
         let listener = config.listen.map(bind).transpose()?;
         let listen = listener.as_ref().map(TcpListener::local_addr).transpose()?;
         let (key, origins) = (tls.signing_key(), tls.origins.clone());
-        let mut gateway = Gateway::new(Now::read(), config.clone(), key, origins, rand::make_rng());
+        let mut gateway = Gateway::new(Now::read(), config, key, origins, rand::make_rng());
         let store = Arc::new(Store::open(data_dir, &mut gateway)?);
 
         let ((post, jobs), (rows, batches)) =
@@ -71,7 +71,6 @@ impl Service {
         let mailbox = Mailbox(post, Arc::new(Waker::new(poll.registry(), BELL)?));
         let handle = Handle {
             listen,
-            config,
             mailbox: mailbox.clone(),
             store: store.clone(),
             editing: Mutex::new(()),
@@ -101,8 +100,6 @@ pub struct Status {
 /// Its calls block.
 pub struct Handle {
     listen: Option<SocketAddr>,
-    /// As at the start, for the keys that a reload cannot change.
-    config: Config,
     mailbox: Mailbox,
     store: Arc<Store>,
     /// So that the store and the gateway see changes in the same order.
@@ -124,8 +121,10 @@ impl Handle {
 
     /// Adds or replaces a local agent, and returns once it is on disk. Gives what is redacted.
     pub fn add(&self, agent: Agent) -> anyhow::Result<Vec<String>> {
-        let (redacted, limit) =
-            (agent.check(&self.config.internal_domains)?, self.config.records_per_origin);
+        let (internal_domains, limit) = self.mailbox.ask(|Reactor { gateway, .. }| {
+            (gateway.config().internal_domains.clone(), gateway.config().records_per_origin)
+        })?;
+        let redacted = agent.check(&internal_domains)?;
         let _editing = self.editing.lock();
         ensure!(
             self.store.put_agent(&agent, limit)?,
@@ -173,6 +172,10 @@ impl Handle {
     pub fn reload(&self, config: Config) -> anyhow::Result<()> {
         let tls = Tls::load(&config)?;
         self.mailbox.ask(|reactor| reactor.reload(config, tls))?
+    }
+
+    pub fn snapshot(&self) -> anyhow::Result<Snapshot> {
+        self.store.snapshot()
     }
 
     /// Withdraws the local agents, ends the sessions and closes the store.

@@ -11,4 +11,5 @@ mod tls;
 mod trust;
 
 pub use handle::{Handle, Lookup, Service, Status};
+pub use store::{FILE_NAME, Snapshot, restore};
 pub use tls::Tls;

@@ -275,11 +275,10 @@ impl Reactor {
     }
 
     pub fn reload(&mut self, config: Config, tls: Tls) -> anyhow::Result<()> {
-        let Config { certificate, key, ca, peer, origin, .. } = config.clone();
         ensure!(
-            config
-                == Config { certificate, key, ca, peer, origin, ..self.gateway.config().clone() },
-            "only peers, origins, certificates and the key can be reloaded; the rest needs a restart"
+            self.gateway.config().can_reload(&config),
+            "a change to any of {} needs a restart",
+            Config::FIXED_KEYS.join(", ")
         );
         let (now, key) = (Now::read(), (!tls.has_key_of(&self.tls)).then(|| tls.signing_key()));
         self.gateway.reconfigure(now, config, key, tls.origins.clone());

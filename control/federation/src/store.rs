@@ -7,17 +7,25 @@ use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use iacp_backup::{Reader, Writer};
 use iacp_fams::{Agent, Gateway, Row};
 use redb::{
-    Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition,
-    WriteTransaction,
+    Database, ReadTransaction, ReadableDatabase, ReadableTable, ReadableTableMetadata,
+    TableDefinition, TableHandle, WriteTransaction,
 };
 
+pub const FILE_NAME: &str = "federation.redb";
+/// What a backup calls this store.
+const NAME: &str = "federation";
 const FORMAT: &str = "1";
 const META: TableDefinition<&str, &str> = TableDefinition::new("meta");
 /// JSON, by id.
 const AGENTS: TableDefinition<&str, &[u8]> = TableDefinition::new("agents");
 const TOMBSTONES: TableDefinition<u32, &[u8]> = TableDefinition::new("tombstones");
+/// In `META` after a restore: no timestamp that the gateway has forgotten is later than this.
+const SIGNED_THROUGH: &str = "signed-through";
+/// A start and a stop within one second each sign a second further ahead of the clock.
+const SIGNING_LEAD_S: u64 = 2;
 const CACHE_BYTES: usize = 8 << 20;
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -35,12 +43,15 @@ pub(crate) struct Store {
 impl Store {
     /// Creates it if there is none, and gives `gateway` what it holds.
     pub fn open(data_dir: &Path, gateway: &mut Gateway) -> anyhow::Result<Self> {
-        let path = data_dir.join("federation.redb");
+        let path = data_dir.join(FILE_NAME);
         let mut open = || {
             let database = builder().create(&path)?;
             std::fs::File::open(data_dir)?.sync_all()?;
             identify(&database)?;
             let transaction = database.begin_read()?;
+            if let Some(timestamp) = transaction.open_table(META)?.get(SIGNED_THROUGH)? {
+                gateway.sign_after(timestamp.value().parse()?);
+            }
             for entry in transaction.open_table(TOMBSTONES)?.iter()? {
                 let (slot, row) = entry?;
                 gateway.restore(slot.value(), row.value()).context("a tombstone is damaged")?;
@@ -70,6 +81,17 @@ impl Store {
     /// False if there was none.
     pub fn remove_agent(&self, id: &str) -> anyhow::Result<bool> {
         self.commit(|transaction| Ok(transaction.open_table(AGENTS)?.remove(id)?.is_some()))
+    }
+
+    pub fn snapshot(&self) -> anyhow::Result<Snapshot> {
+        let held = self.database.lock().expect("no holder panics");
+        let database = held.as_ref().with_context(|| {
+            format!(
+                "{} is closed, since a write has failed or the node is stopping",
+                self.path.display()
+            )
+        })?;
+        Ok(Snapshot(database.begin_read()?))
     }
 
     /// The disk's thread. It closes the store once the sender has gone.
@@ -118,6 +140,35 @@ impl Store {
         }
         result
     }
+}
+
+/// The store as one commit left it. Later ones never wait for it.
+pub struct Snapshot(ReadTransaction);
+
+impl Snapshot {
+    pub fn write(self, backup: &mut Writer<'_>) -> anyhow::Result<()> {
+        iacp_backup::ensure_only(&self.0, &[META.name(), AGENTS.name(), TOMBSTONES.name()])
+            .and_then(|()| backup.table(NAME, &self.0, META))
+            .and_then(|()| backup.table(NAME, &self.0, AGENTS))
+            .and_then(|()| backup.table(NAME, &self.0, TOMBSTONES))
+            .context(FILE_NAME)
+    }
+}
+
+/// Makes the store in an empty `folder`, if it comes next in `backup`. The gateway has stopped by
+/// `now_s`, in Unix seconds.
+pub fn restore(folder: &Path, backup: &mut Reader<'_>, now_s: u64) -> anyhow::Result<()> {
+    if !backup.is_at(&format!("{NAME}/{}", META.name())) {
+        return Ok(());
+    }
+    let database = builder().create(folder.join(FILE_NAME))?;
+    backup.table(NAME, &database, META)?;
+    identify(&database)?;
+    backup.table(NAME, &database, AGENTS)?;
+    backup.table(NAME, &database, TOMBSTONES)?;
+    let transaction = database.begin_write()?;
+    transaction.open_table(META)?.insert(SIGNED_THROUGH, &*(now_s + SIGNING_LEAD_S).to_string())?;
+    Ok(transaction.commit()?)
 }
 
 fn builder() -> redb::Builder {

@@ -245,7 +245,9 @@ fn a_dialler_tries_each_address_checks_the_server_and_obeys_a_reload() {
     a.await_status(|it| it.peers == 1);
 
     assert!(a.0.reload(Config { ca: Some(Pem("-----BEGIN".into())), ..right.clone() }).is_err());
-    assert!(a.0.reload(Config { message_rate: 9, ..right.clone() }).is_err());
+    assert!(
+        a.0.reload(Config { listen: Some(([127, 0, 0, 1], 9).into()), ..right.clone() }).is_err()
+    );
     a.0.reload(right).unwrap();
     assert_eq!(a.0.status().unwrap().gateway.peers, 1);
     a.0.reload(wrong).unwrap();

@@ -14,29 +14,33 @@ const MINUTE: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SessionsConfig {
-    /// Where gateways connect. Without it, sessions are off.
+    /// Where gateways connect. It is made with mode 0600. Without it, sessions are off.
     pub socket: Option<PathBuf>,
-    /// Sessions that one worker holds.
+    /// Sessions that one worker holds. Past it, callers hear Busy.
     pub limit: usize,
     /// Sessions from one IPv4 address or IPv6 /64.
     pub per_source: usize,
-    /// Frames that one session may bring in a second.
+    /// Frames that one session may bring in a second, with `limits.burst`. An INIT costs its prefix
+    /// as much as a [handshake](limits.md).
     pub frame_rate: u32,
+    /// A session ends when its caller has been silent for this long.
     #[serde(with = "humantime_serde")]
     pub idle: Duration,
-    /// How long an agent's sessions wait for its gateway to come back.
+    /// How long an agent's sessions wait for its gateway.
     #[serde(with = "humantime_serde")]
     pub gateway_grace: Duration,
     /// How often the keys of a live session are looked up again.
     #[serde(with = "humantime_serde")]
     pub recheck: Duration,
+    /// How long a caller is shut out, from 5 to 60 minutes.
     #[serde(with = "humantime_serde")]
     pub deny: Duration,
-    /// Instead of `deny`, by the namespace of the agent that was called.
+    /// The same by namespace: `deny_in = { "org.example" = "30m" }`. The longest namespace that
+    /// holds the called agent's name decides. Its gateway gives that name.
     pub deny_in: BTreeMap<String, Serde<Duration>>,
-    /// Whether a revoked agent's callers may be passed to its successor, if that is hosted here.
+    /// Whether callers of a revoked agent may be passed to its successor, if that is hosted here.
     pub forward: bool,
-    /// The draft's T_invalidate: how long frames follow an agent that has moved.
+    /// How long frames follow an agent that has moved. The draft's T_invalidate.
     #[serde(with = "humantime_serde")]
     pub invalidate_after: Duration,
 }

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::task::Wake;
 
 use arc_swap::ArcSwap;
+use iacp_planes::Follower;
 use iacp_planes::sessions::Port;
 use iacp_proto::Now;
 use iacp_session::stream::Inbox;
 use mio::net::{UnixListener, UnixStream};
 use mio::{Events, Interest, Poll, Token};
 
-use crate::{GatewayId, Host, Tally};
+use crate::{GatewayId, Host, SessionsConfig, Tally};
 
 const DOORBELL: Token = Token(usize::MAX);
 const LISTENER: Token = Token(usize::MAX - 1);
@@ -76,10 +77,11 @@ impl Relay {
     }
 
     /// Returns when the node stops.
-    pub fn run(mut self) -> io::Result<()> {
+    pub fn run(mut self, configs: &Follower<SessionsConfig>) -> io::Result<()> {
         let (fabric, mut events) = (self.host.fabric().clone(), Events::with_capacity(EVENTS));
         while !fabric.is_stopping() {
             let now = Now::read();
+            configs.take().into_iter().for_each(|config| self.host.reconfigure(config));
             self.serve(now, Connection::read);
             self.host.step(now, &mut self.ports);
             if **self.tally.load() != self.host.tally() {

@@ -11,5 +11,5 @@ mod worker;
 pub use backend::{BackendChoice, BackendError, BackendKind};
 pub use config::DataplaneConfig;
 pub use listener::{BindError, Listener, ListenerReport, interface_with};
-pub use pipeline::{LimitsConfig, NodeFacts, Pipeline};
+pub use pipeline::{LimitsConfig, NodeFacts, Pipeline, WorkerTuning};
 pub use worker::Worker;

@@ -34,6 +34,7 @@ pub enum Outcome {
     Notice,
     GetReputation,
     GetChanges,
+    GetHealth,
     SessionInit,
     /// A whole message, on its way to a gateway.
     SessionData,

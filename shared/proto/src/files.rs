@@ -210,6 +210,15 @@ pub enum Mode {
 
 /// After a crash the file is whole or absent, and after this returns it is on disk.
 pub fn write_durably(path: &Path, content: &[u8], mode: Mode) -> Result<(), FileError> {
+    write_durably_with(path, mode, |file| file.write_all(content))
+}
+
+/// The same for what is too long to hold. If `fill` fails, no file is left.
+pub fn write_durably_with(
+    path: &Path,
+    mode: Mode,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> Result<(), FileError> {
     let write = || -> io::Result<()> {
         let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
         let mut builder = tempfile::Builder::new();
@@ -220,7 +229,7 @@ pub fn write_durably(path: &Path, content: &[u8], mode: Mode) -> Result<(), File
         // Named here, since the library's error would point at a temporary file instead.
         folder.metadata()?;
         let mut file = builder.tempfile_in(folder)?;
-        file.write_all(content)?;
+        fill(file.as_file_mut())?;
         file.as_file().sync_all()?;
         match mode {
             Mode::Secret => file.persist_noclobber(path)?,

@@ -100,7 +100,8 @@ impl Identity {
         Eid(self.0.verifying_key().to_bytes())
     }
 
-    pub(crate) fn seed(&self) -> [u8; 32] {
+    /// The private key itself, as [`Identity::from_seed`] takes it.
+    pub fn seed(&self) -> [u8; 32] {
         self.0.to_bytes()
     }
 

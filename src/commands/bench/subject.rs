@@ -30,7 +30,7 @@ const SPARE_TTL: Duration = Duration::from_secs(1800);
 
 /// The hidden command that the benchmark's own node runs: `iacp run` with a made-up routing table.
 pub fn serve_filled(run: &Run, output: Output) -> Result<(), Failure> {
-    serve(Plan::new(run.source.load()?)?, run.stop_with, |node| {
+    serve(Plan::load(&run.source)?, run.stop_with, |node| {
         let contacts = Arc::new(synthetic_contacts(node.status().eid).freeze());
         node.tables().publish(|view| view.contacts = contacts);
         let filter = FilterReport::of(&node.tables().barred);

@@ -24,7 +24,6 @@ pub enum Request {
     Add(Box<Agent>),
     Remove(String),
     Search(Query),
-    Reload(Box<iacp_fams::Config>),
 }
 
 /// `None` unless the config has the section.
@@ -65,7 +64,6 @@ pub(super) fn answer(handle: Option<&Handle>, request: Request) -> Result<Value,
             Request::Add(agent) => to_value(handle.add(*agent)?),
             Request::Remove(id) => to_value(handle.remove(id)?),
             Request::Search(query) => to_value(handle.search(&query)?),
-            Request::Reload(config) => to_value(handle.reload(*config).map(|()| true)?),
         }?)
     };
     answer().map_err(|error| format!("{error:#}"))

@@ -5,6 +5,7 @@ mod dns;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::net::SocketAddr;
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use iacp_control::threads::Backstage;
@@ -20,17 +21,22 @@ const MAX_TARGETS_OF_DOMAIN: usize = 16;
 const MAX_ADDRESSES_OF_HOST: usize = 16;
 
 /// A name that fails does not stop the node, and one that works may point elsewhere later.
+/// Each reload sends the entries to go on with.
 pub fn resolve_for_ever(
-    seeds: &[Seed],
+    mut seeds: Vec<Seed>,
+    reloads: &Receiver<Vec<Seed>>,
     server: Option<SocketAddr>,
     backstage: &Backstage,
     fabric: &Fabric,
 ) {
     let (dns, mut book, mut pause) = (Dns { server }, AddressBook::default(), FIRST_RETRY);
     loop {
-        book.renew(seeds, &dns, |addresses| backstage.send_seeds(addresses, fabric));
-        std::thread::sleep(pause);
-        pause = (pause * 2).min(INTERVAL);
+        book.renew(&seeds, &dns, |addresses| backstage.send_seeds(addresses, fabric));
+        match reloads.recv_timeout(pause) {
+            Ok(new) => (seeds, pause) = (reloads.try_iter().last().unwrap_or(new), FIRST_RETRY),
+            Err(RecvTimeoutError::Timeout) => pause = (pause * 2).min(INTERVAL),
+            Err(RecvTimeoutError::Disconnected) => return,
+        }
     }
 }
 
@@ -84,6 +90,7 @@ impl AddressBook {
         names: &impl Names,
         mut deliver: impl FnMut(Vec<SocketAddr>),
     ) {
+        self.domains.retain(|domain, _| seeds.contains(&Seed::Domain(domain.clone())));
         let mut in_order: Vec<_> = seeds.iter().collect();
         in_order.sort_by_key(|seed| match seed {
             Seed::Node(via) => u8::from(via.host_and_port.parse::<SocketAddr>().is_err()),

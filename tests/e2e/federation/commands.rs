@@ -28,14 +28,14 @@ fn two_companies_with_no_certificates_come_to_peer_and_export_only_what_they_lis
     });
 
     partners.append(1, &partners.stanza(0, "'*'"));
-    partners.cli(1, "federation reload").ok();
+    partners.cli(1, "reload").ok();
     partners.add(1, "scale", "--type tool");
     partners.await_ids(0, &["payroll", "scale", "shop-till"]);
     wait_until("the full sync", || partners.status(1)["sessions"][0]["counts"]["full_syncs"] == 1);
     assert_eq!(partners.ids(1, ""), ["scale"]);
 
     partners.edit(0, |config| config.replace("export = []", "export = ['shop-*']"));
-    partners.cli(0, "federation reload").ok();
+    partners.cli(0, "reload").ok();
     partners.await_ids(1, &["scale", "shop-till"]);
     assert_fields(
         &partners.agents(1, "--capability pay")[0],

@@ -4,6 +4,7 @@ mod agents;
 mod commands;
 mod mesh;
 mod others;
+mod upkeep;
 
 use std::net::SocketAddr;
 

@@ -37,6 +37,10 @@ impl Node {
         Member { eid: self.eid, addresses: vec![self.address] }
     }
 
+    pub fn signal(&mut self, signal: Signal) {
+        self.process.as_mut().expect("the node runs").signal(signal);
+    }
+
     pub fn process(&self) -> &Process {
         self.process.as_ref().expect("the node runs")
     }
@@ -172,6 +176,17 @@ impl Overlay {
             fs::remove_dir_all(self.site.path(&format!("node-{node}"))).unwrap();
         }
         self.start(nodes);
+    }
+
+    /// Saves the settings first.
+    pub fn reload(&self, node: usize) -> Ended {
+        self.save();
+        self.site.cli(&format!("reload -c node-{node}.toml"))
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, node: usize, text: &str) {
+        super::wait_until(text, || self.nodes[node].process().stderr().contains(text));
     }
 
     pub fn status(&self, node: usize) -> Value {

@@ -1,9 +1,12 @@
-//! What an operator does, all through the CLI: `init`, `roster`, seeds and open overlays.
+//! What an operator does, all through the CLI: from `init` to reloads, backups and upgrades.
 
+mod backup;
 mod changes;
+mod cluster;
 mod init;
 mod open;
 mod push;
+mod reload;
 mod roster_file;
 mod seeds;
 mod servers;

@@ -2,6 +2,7 @@
 
 mod emilia;
 mod migration;
+mod reload;
 mod revocation;
 
 use std::io::ErrorKind;

@@ -42,6 +42,9 @@ pub struct Charter {
     view: View,
     /// The roster version under which it last caught up, if `view.duty` says that it ever has.
     caught_up_at: u32,
+    /// After a restore, the last roster version under which it may have cast votes that it has
+    /// forgotten. That is known once it has caught up, and until then it is the highest there is.
+    forgotten_through: Option<u32>,
     /// Not on disk yet.
     unsaved: Notes,
 }
@@ -60,7 +63,11 @@ impl Charter {
         let is_own =
             |note: &&Note| matches!(note, Note::Newborn | Note::Roster(_) | Note::CaughtUp);
         let unsaved = saved.notes.keys().filter(is_own).map(|note| (note.clone(), None)).collect();
-        let mut charter = Self { own, view: View::new(membership, own), caught_up_at: 0, unsaved };
+        let version_in =
+            |bytes: &Vec<u8>| bytes[..].try_into().map_or(u32::MAX, u32::from_be_bytes);
+        let forgotten_through = saved.notes.get(&Note::Restored).map(version_in);
+        let view = View::new(membership, own);
+        let mut charter = Self { own, view, caught_up_at: 0, forgotten_through, unsaved };
         for roster in rosters {
             let is_founder = roster.version() == 1
                 && saved.notes.contains_key(&Note::Newborn)
@@ -92,6 +99,11 @@ impl Charter {
 
     pub(super) fn caught_up_at(&self) -> Option<u32> {
         self.duty().earlier.as_ref().map(|_| self.caught_up_at)
+    }
+
+    /// Votes name their roster version, so none under a later one can contradict a forgotten one.
+    pub(super) fn may_have_forgotten_votes(&self) -> bool {
+        self.forgotten_through >= Some(self.view.membership.version())
     }
 
     /// How many versions after `version` may have moved keys to a member that was there before.
@@ -168,6 +180,10 @@ impl Charter {
         // An open overlay goes on without a node that is away, so there nothing outlasts a restart.
         if let Some(roster) = self.view.membership.roster() {
             self.unsaved.insert(Note::CaughtUp, Some(Key::of(roster.as_bytes()).0.to_vec()));
+            if self.forgotten_through == Some(u32::MAX) {
+                self.forgotten_through = Some(roster.version());
+                self.unsaved.insert(Note::Restored, Some(roster.version().to_be_bytes().into()));
+            }
         }
     }
 
@@ -271,6 +287,19 @@ mod tests {
             "four members need three"
         );
         assert_eq!(open(&versions, &newborn()).caught_up_at(), None, "three need only two");
+    }
+
+    #[test]
+    fn a_restored_node_doubts_its_votes_until_a_version_after_the_one_that_it_catches_up_under() {
+        let versions = history(7, [7, 8].map(|n| Change::SetMember(member(n))));
+        assert!(!open(&versions, &newborn()).may_have_forgotten_votes());
+        let mut restored = open(&versions[..1], &[(Note::Restored, Vec::new())].into());
+        restored.adopt(versions[1].clone());
+        assert!(restored.may_have_forgotten_votes() && restored.caught_up_at().is_none());
+        restored.catch_up();
+        let notes = notes_of(restored);
+        assert!(open(&versions[..2], &notes).may_have_forgotten_votes());
+        assert!(!open(&versions, &notes).may_have_forgotten_votes());
     }
 
     #[test]

@@ -16,6 +16,7 @@ mod requests;
 mod strays;
 mod sync;
 mod trust;
+mod tuning;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -42,6 +43,7 @@ use self::repair::Repairs;
 use self::strays::Strays;
 use self::sync::{Asked, Digests, Sync};
 use self::trust::{FilterDownload, Trust};
+pub use self::tuning::ControlTuning;
 use crate::{Commit, Note, QuorumConfig, RepairConfig, Saved};
 
 const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(3);

@@ -51,7 +51,7 @@ pub(super) struct Neighbours {
     table: RoutingTable,
     tables: Arc<Tables>,
     has_changed: bool,
-    solitude: Option<Duration>,
+    pub solitude: Option<Duration>,
     hold_down: Option<HoldDown>,
     seeds: Vec<SocketAddr>,
     /// From the last run, or lost since. They are the way back after an outage or a partition.

@@ -51,7 +51,7 @@ struct Counts {
 type Batch = BTreeMap<Key, Change>;
 
 pub(super) struct Records {
-    policy: Policy,
+    pub policy: Policy,
     fabric: Arc<Fabric>,
     tables: Arc<Tables>,
     next_row: u64,

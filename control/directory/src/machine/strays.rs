@@ -26,7 +26,7 @@ struct Parcel {
 pub(super) struct Strays {
     /// The wait after a change of holders, and after a failure.
     pause: Duration,
-    policy: Policy,
+    pub policy: Policy,
     not_before: Duration,
     /// Where the next scan begins, so that a shard that keeps failing blocks no other.
     next_shard: usize,

@@ -15,6 +15,9 @@ pub enum Note {
     Roster(u32),
     /// The SHA-256 of the last roster under which the node had caught up.
     CaughtUp,
+    /// The store is from a backup, so the node may have cast votes that are not here. It is empty
+    /// until the node has caught up, and then the last roster version that those can be under.
+    Restored,
     /// Contacts to try at the next start.
     Peers,
     /// Empty. A revoked or slashed key that matters here and is held elsewhere.
@@ -33,6 +36,7 @@ impl Note {
             Self::Newborn => "newborn".into(),
             Self::Roster(version) => format!("roster/{version}"),
             Self::CaughtUp => "caught-up".into(),
+            Self::Restored => "restored".into(),
             Self::Peers => "peers".into(),
             Self::Barred(eid) => format!("barred/{eid}"),
             Self::Liabilities(host) => format!("liabilities/{host}"),
@@ -50,7 +54,7 @@ impl Note {
                 registry.parse().ok().map(|Eid(bytes)| Self::Votes(Key(bytes)))
             }
             Some(("conflict", number)) => number.parse().ok().map(Self::Conflict),
-            _ => [Self::Newborn, Self::CaughtUp, Self::Peers]
+            _ => [Self::Newborn, Self::CaughtUp, Self::Restored, Self::Peers]
                 .into_iter()
                 .find(|note| note.name() == name),
         }

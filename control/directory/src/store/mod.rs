@@ -3,14 +3,17 @@
 //! Rows are numbered as keys first arrive, not keyed by hash. New keys then land side by side at
 //! the end of the tree, and a commit of a thousand writes a few dozen pages instead of thousands.
 
+mod backup;
 mod image;
 
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
 use iacp_planes::{Held, RecordTable};
 use iacp_proto::Network;
 use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
 
+pub use self::backup::{Snapshot, Snapshots};
 use self::image::DamagedRow;
 pub use self::image::{Commit, Note, Saved};
 
@@ -38,6 +41,8 @@ enum Problem {
     Network { found: String, wanted: Network },
     #[error(transparent)]
     Row(DamagedRow),
+    #[error("the store is closed, since a write has failed or the node is stopping")]
+    Closed,
 }
 
 impl<E: Into<redb::Error>> From<E> for Problem {
@@ -49,13 +54,16 @@ impl<E: Into<redb::Error>> From<E> for Problem {
 pub struct Store {
     path: PathBuf,
     /// `None` after a failed write: the library refuses all further ones until it is reopened.
-    database: Option<Database>,
+    /// Only a backup shares the lock, for the moment in which it takes its snapshot.
+    database: Arc<Mutex<Option<Database>>>,
 }
 
 impl Store {
+    pub const FILE_NAME: &str = "store.redb";
+
     /// Creates the store in `data_dir` if there is none.
     pub fn open(data_dir: &Path, network: &Network) -> Result<Self, StoreError> {
-        let path = data_dir.join("store.redb");
+        let path = data_dir.join(Self::FILE_NAME);
         let create = || {
             let database = builder().create(&path)?;
             identify(&database, network)?;
@@ -65,7 +73,7 @@ impl Store {
             Ok(database)
         };
         match create() {
-            Ok(database) => Ok(Self { path, database: Some(database) }),
+            Ok(database) => Ok(Self { path, database: Arc::new(Mutex::new(Some(database))) }),
             Err(problem) => Err(StoreError { path, problem }),
         }
     }
@@ -131,14 +139,15 @@ impl Store {
         &mut self,
         act: impl FnOnce(&Database) -> Result<R, Problem>,
     ) -> Result<R, StoreError> {
+        let mut held = self.database.lock().expect("no holder panics");
         let attempt = || {
-            let database = match self.database.take() {
+            let database = match held.take() {
                 Some(database) => database,
                 // Never created here: if the file has gone, an empty one must not pass for it.
                 None => builder().open(&self.path)?,
             };
             let result = act(&database)?;
-            self.database = Some(database);
+            *held = Some(database);
             Ok(result)
         };
         attempt().map_err(|problem| StoreError { path: self.path.clone(), problem })

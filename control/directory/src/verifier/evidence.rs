@@ -45,6 +45,10 @@ impl Verifier {
         if view.duty.placement.closest(&key, Jury::CANDIDATES).all(|node| *node != self.eid) {
             return Err(Reason::NotReplica);
         }
+        // A store that was restored may hold the offences, and lack what has rebutted them.
+        if matches!(filing.evidence, Evidence::Slash(_)) && view.duty.earlier.is_none() {
+            return Err(Reason::Unavailable);
+        }
         let may_vote = self.tables.clock() == ClockState::Sound;
         if may_vote && !self.is_fresh(now, date_ms) {
             return Err(Reason::StaleFiling);

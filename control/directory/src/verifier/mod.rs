@@ -73,6 +73,10 @@ impl Verifier {
         &self.fabric
     }
 
+    pub fn set_policy(&mut self, policy: Policy) {
+        self.policy = policy;
+    }
+
     pub fn has_work(&self) -> bool {
         let is_idle = |lanes: &WorkerLanes| {
             lanes.contact_handshakes.is_empty()

@@ -34,6 +34,15 @@ impl Feed {
         self.sync.as_ref().map_or(0, VecDeque::len) + self.updates.len()
     }
 
+    /// Well within what a peer with our own limit takes.
+    pub fn pace(message_rate: u32) -> u32 {
+        message_rate / 2
+    }
+
+    pub fn set_message_rate(&mut self, message_rate: u32) {
+        self.pace.set_rate(Self::pace(message_rate));
+    }
+
     fn push(&mut self, slot: Slot) {
         if self.queued.insert(slot) {
             self.updates.push_back(slot);
@@ -128,8 +137,7 @@ impl Gateway {
             sync: Some(directory.slots_of(|origin| view.shows_origin(origin)).into()),
             updates: VecDeque::new(),
             queued: HashSet::default(),
-            // Well within what a peer with our own limit takes.
-            pace: Bucket::new(self.config.message_rate / 2, MESSAGE_BURST),
+            pace: Bucket::new(Feed::pace(self.config.message_rate), MESSAGE_BURST),
         });
         let sent = match feed.sync.take() {
             Some(slots) => feed.segment(slots, &view, &mut out),

@@ -154,6 +154,11 @@ impl Gateway {
         self.directory.restore(slot, row)
     }
 
+    /// An earlier run, whose tombstones are lost, may have signed up to this timestamp.
+    pub fn sign_after(&mut self, timestamp: u64) {
+        self.origin.sign_after(timestamp);
+    }
+
     /// How many rows have changed, and whether a withdrawal may be among them.
     pub fn unsaved(&self) -> (usize, bool) {
         self.directory.unsaved()

@@ -76,7 +76,7 @@ impl Gateway {
         peer.retry_at = peer.retry_at.max(now.uptime + pause);
     }
 
-    /// Takes a new list of peers and origins, and a new `key` if the certificate's has changed.
+    /// Takes new peers, origins and limits, and a new `key` if the certificate's has changed.
     /// A session is reset only if its policy or that key is new, and the full sync does the rest.
     pub fn reconfigure(&mut self, now: Now, config: Config, key: Option<SigningKey>, keys: Keys) {
         for id in Vec::from_iter(self.peers.keys().copied()) {
@@ -117,6 +117,13 @@ impl Gateway {
             // Under the new certificate they would be forgeries. The full sync does their work.
             self.directory.bury_withdrawals(&config.gateway_id);
         }
+        if config.internal_domains != self.config.internal_domains {
+            self.origin.sign_anew();
+        }
+        self.handshakes.set_rate(config.handshake_rate);
+        self.peers.values_mut().for_each(|peer| peer.messages.set_rate(config.message_rate));
+        let feeds = self.links.values_mut().filter_map(|link| link.feed.as_mut());
+        feeds.for_each(|feed| feed.set_message_rate(config.message_rate));
         self.drop_distrusted(&keys);
         (self.config, self.keys) = (config, keys);
     }

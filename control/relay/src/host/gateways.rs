@@ -127,7 +127,7 @@ impl Host {
         }
         let agent = self.agents.entry(grant.agent).or_default();
         agent.grant = Some(grant);
-        agent.deny_time = self.setup.config.deny_time(name);
+        agent.name = name;
         self.gateways.tell(from, &Event::Registered { agent: grant.agent });
         if agent.gateway.replace(from).is_none() {
             agent.unanswered_pauses = 0;
@@ -152,12 +152,8 @@ impl Host {
     /// Only a caller that has proven its key, or anyone could get another shut out.
     fn deny(&mut self, now: Now, session: u64) {
         let Some((agent, caller)) = self.register.parties(session) else { return };
-        let time = self
-            .agents
-            .get(&agent)
-            .filter(|agent| agent.grant.is_some())
-            .map(|agent| agent.deny_time);
-        let until = now.uptime + time.unwrap_or(self.setup.config.deny);
+        let name = self.agents.get(&agent).and_then(|agent| agent.name.clone());
+        let until = now.uptime + self.setup.config.deny_time(name);
         self.deny_list.add(&self.setup.exchange.denied, caller, until);
         self.end(session, Cause::Denied);
     }

@@ -13,6 +13,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use iacp_planes::sessions::{Exchange, Order, Port, Report};
 use iacp_planes::{Fabric, Tables};
+use iacp_proto::names::Name;
 use iacp_proto::record::Record;
 use iacp_proto::{Eid, Network, Now};
 use iacp_session::Grant;
@@ -62,7 +63,8 @@ pub struct Tally {
 struct Agent {
     gateway: Option<GatewayId>,
     grant: Option<Grant>,
-    deny_time: Duration,
+    /// The name that it has registered under, which decides how long its denials last.
+    name: Option<Name>,
     /// Without a gateway, it is forgotten then.
     lapses_at: Duration,
     freeze: Option<Freeze>,
@@ -115,6 +117,12 @@ impl Host {
 
     pub fn fabric(&self) -> &Arc<Fabric> {
         &self.setup.fabric
+    }
+
+    /// `limit`, `idle` and `recheck` must be as they were. Sessions and denials stay.
+    pub fn reconfigure(&mut self, config: SessionsConfig) {
+        self.register.per_source = config.per_source;
+        self.setup.config = config;
     }
 
     pub fn tally(&self) -> Tally {

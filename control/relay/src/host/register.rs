@@ -37,7 +37,7 @@ impl Entry {
 
 pub struct Register {
     exchange: Arc<Exchange>,
-    per_source: usize,
+    pub per_source: usize,
     /// Boxed, so that the map's spare room costs little.
     entries: HashMap<u64, Box<Entry>>,
     by_agent: HashMap<Eid, BTreeSet<u64>>,

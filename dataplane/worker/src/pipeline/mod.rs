@@ -8,6 +8,7 @@ mod requests;
 mod service;
 mod sessions;
 mod tickets;
+mod tuning;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use std::time::Duration;
 
 use iacp_planes::sessions::{Exchange, Port};
 use iacp_planes::{
-    Datagram, Fabric, Incident, Outcome, Requester, Tables, ToWorker, Upkeep, WorkerLanes,
+    Datagram, Fabric, Follower, Incident, Outcome, Requester, Tables, ToWorker, Upkeep, WorkerLanes,
 };
 use iacp_proto::call::RequestIds;
 use iacp_proto::ticket::TokenIssuer;
@@ -32,6 +33,7 @@ pub use self::guard::LimitsConfig;
 use self::service::{Service, Wanted};
 use self::sessions::Sessions;
 use self::tickets::{TicketTable, owner_of};
+pub use self::tuning::WorkerTuning;
 use crate::DataplaneConfig;
 
 const REASSEMBLY_SLOTS: usize = 64;
@@ -42,7 +44,7 @@ const LANE_BATCH: usize = 1024;
 /// end of its batch.
 const READ_DELAY: usize = 6;
 
-/// What all workers of a node have in common, and what stays the same while it runs.
+/// What all workers of a node have in common. Only what a [`WorkerTuning`] has ever changes.
 #[derive(Clone)]
 pub struct NodeFacts {
     pub network: Network,
@@ -77,6 +79,8 @@ pub struct Pipeline {
     next_sweep: Duration,
     has_handed_over: bool,
     sessions: Option<Box<Sessions>>,
+    tunings: Follower<WorkerTuning>,
+    next_retune: Duration,
 }
 
 impl Pipeline {
@@ -94,6 +98,8 @@ impl Pipeline {
             next_sweep: Duration::ZERO,
             has_handed_over: false,
             sessions: None,
+            tunings: Follower::default(),
+            next_retune: Duration::ZERO,
         }
     }
 
@@ -186,6 +192,9 @@ impl Pipeline {
         }
         if self.next_sweep <= now.uptime {
             self.next_sweep = self.tickets.sweep(now.uptime);
+        }
+        if self.next_retune <= now.uptime {
+            self.retune(now);
         }
     }
 

@@ -133,6 +133,10 @@ impl TicketTable {
         }
     }
 
+    pub fn accounts(&mut self) -> impl Iterator<Item = &mut Account> {
+        self.slots.iter_mut().flatten().map(|session| &mut session.account)
+    }
+
     /// Erases some of the expired keys, and says when to go on.
     pub fn sweep(&mut self, now: Duration) -> Duration {
         for _ in 0..SWEEP_SLOTS.min(self.slots.len()) {

@@ -13,28 +13,31 @@ const OFFENCE: u8 = EvidenceKind::Offence as u8;
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Policy {
-    /// The draft's T_expire.
+    /// The furthest that a record's expiry may lie ahead, at most 48 h. With less, publishers must
+    /// give `--ttl`. The draft's T_expire.
     #[serde(with = "humantime_serde")]
     pub max_ttl: Duration,
     /// How long a key is remembered after its newest record has expired. Signers may look 48 h
     /// ahead whatever `max_ttl` is, so with less an older record can come back.
     #[serde(with = "humantime_serde")]
     pub remember: Duration,
-    /// The draft's T_drift.
+    /// How far a signer's clock may be ahead. The draft's T_drift.
     #[serde(with = "humantime_serde")]
     pub clock_skew: Duration,
-    /// The draft's D_base.
+    /// The stamp that a record needs while the node is not busy, at most 32. The draft's D_base.
     pub work_bits: u8,
-    /// The draft's T_prune.
+    /// The whole table is looked over once in this time. The draft's T_prune.
     #[serde(with = "humantime_serde")]
     pub prune_interval: Duration,
-    /// The most keys whose records the node holds.
+    /// Keys whose records the node holds. A full node refuses new ones, and serves and updates the
+    /// rest.
     pub limit: usize,
-    /// The most keys, beside those, about which it holds evidence and no record.
+    /// Keys, beside those, of which the node holds evidence and no record.
     pub stranger_limit: usize,
     /// The most Meshline accounts, beside those. None is ever forgotten.
     pub route_limit: usize,
-    /// The draft's T_ledger: how long a key with an offence is remembered at least.
+    /// How long a key is kept after its last offence, at least 30 days. Revoked and slashed keys
+    /// are kept for good. The draft's T_ledger.
     #[serde(with = "humantime_serde")]
     pub ledger_retention: Duration,
 }

@@ -18,16 +18,20 @@ pub use table::{Entry, Insertion, RoutingTable};
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RoutingConfig {
-    /// Contacts in a bucket, in a reply, and in the result of a lookup.
+    /// Contacts in a bucket, in a reply and in the result of a lookup, at most 20.
     pub k: usize,
     /// Queries that one lookup has in flight.
     pub alpha: usize,
     /// Contacts that wait for a place in each bucket.
     pub replacements: usize,
+    /// How long a contact waits for a place.
     #[serde(with = "humantime_serde")]
     pub replacement_ttl: Duration,
+    /// How long the node waits for the answer to a ping.
     #[serde(with = "humantime_serde")]
     pub ping_timeout: Duration,
+    /// Each bucket is refreshed once in this time. With a full table, a seed is tried ten times in
+    /// it, at most every 30 s.
     #[serde(with = "humantime_serde")]
     pub refresh_interval: Duration,
     /// In an open overlay, the contacts from one public /24 or /48 that a bucket may hold.

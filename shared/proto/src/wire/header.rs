@@ -52,6 +52,8 @@ pub enum MessageType {
     Changes = 0xC1,
     AskMeshline = 0xB0,
     Meshline = 0xB1,
+    GetHealth = 0xE0,
+    Health = 0xE1,
     Error = 0xFF,
 }
 

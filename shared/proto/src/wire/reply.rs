@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use super::{
-    Changes, Contact, Items, MAX_CONTACTS, Malformed, MessageType, Reader, Reason, Refusal,
+    Changes, Contact, Health, Items, MAX_CONTACTS, Malformed, MessageType, Reader, Reason, Refusal,
     TicketId, encode_address, put_counted,
 };
 use crate::Eid;
@@ -67,6 +67,7 @@ pub enum Reply<B> {
     },
     /// The answer to a [`Question`](crate::routes::Question).
     Meshline(B),
+    Health(Health),
     Error(Refusal),
 }
 
@@ -166,6 +167,7 @@ impl<B> Reply<B> {
             Self::Reputation(_) => MessageType::Reputation,
             Self::Endorsement { .. } => MessageType::Endorsement,
             Self::Meshline(_) => MessageType::Meshline,
+            Self::Health(_) => MessageType::Health,
             Self::Error(_) => MessageType::Error,
         }
     }
@@ -221,6 +223,7 @@ impl<'a, B: From<&'a [u8]>> Reply<B> {
             MessageType::Changes => Self::Changes(Changes::read(reader)?),
             MessageType::Meshline => Self::Meshline(reader.counted()?.into()),
             MessageType::Reputation => Self::Reputation(reader.u16()?),
+            MessageType::Health => Self::Health(Health::read(reader)?),
             MessageType::Error => Self::Error(Refusal {
                 reason: Reason::from_repr(reader.u8()?).ok_or(Malformed)?,
                 detail: reader.u16()?,
@@ -257,6 +260,7 @@ impl<B: AsRef<[u8]>> Reply<B> {
                 out.extend(total_bytes.to_be_bytes());
                 put_counted(out, chunk.as_ref());
             }
+            Self::Health(health) => health.write(out),
             Self::Accepted => {}
             Self::Ballot { roster_version, ballot: bytes }
             | Self::Certified { roster_version, entry: bytes } => {

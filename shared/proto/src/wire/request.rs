@@ -62,6 +62,8 @@ pub enum Request<B> {
     Deliberate(B),
     /// A [`Question`](crate::routes::Question).
     AskMeshline(B),
+    /// "How are you?", between members.
+    GetHealth,
 }
 
 impl<B: AsRef<[u8]>> Request<B> {
@@ -85,6 +87,7 @@ impl<B: AsRef<[u8]>> Request<B> {
             Self::Post(_) => MessageType::Post,
             Self::Deliberate(_) => MessageType::Deliberate,
             Self::AskMeshline(_) => MessageType::AskMeshline,
+            Self::GetHealth => MessageType::GetHealth,
             Self::Ping => MessageType::Ping,
             Self::FindNode(_) => MessageType::FindNode,
             Self::FindValue(..) => MessageType::FindValue,
@@ -123,6 +126,7 @@ impl<'a, B: From<&'a [u8]>> Request<B> {
             }
             MessageType::Fetch => Self::Fetch(Kind::read(reader)?, reader.key()?),
             MessageType::Copy => Self::Copy(Kind::read(reader)?, reader.counted()?.into()),
+            MessageType::GetHealth => Self::GetHealth,
             MessageType::Leave => Self::Leave,
             MessageType::Announce => Self::Announce { roster_version: reader.u32()? },
             MessageType::Amend => Self::Amend(reader.counted()?.into()),
@@ -148,7 +152,7 @@ impl<'a, B: From<&'a [u8]>> Request<B> {
 impl<B: AsRef<[u8]>> Request<B> {
     pub fn write(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Ping | Self::Leave => {}
+            Self::Ping | Self::Leave | Self::GetHealth => {}
             Self::FindNode(key) => out.extend(key.0),
             Self::FindValue(kind, key) | Self::Repair(kind, key) | Self::Fetch(kind, key) => {
                 out.push(*kind as u8);

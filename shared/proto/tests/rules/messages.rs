@@ -19,9 +19,10 @@ fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     bytes
 }
 
-fn requests(rng: &mut StdRng) -> [Request<Vec<u8>>; 13] {
+fn requests(rng: &mut StdRng) -> [Request<Vec<u8>>; 14] {
     [
         Request::Ping,
+        Request::GetHealth,
         Request::FindNode(Key(rng.random())),
         Request::FindValue(Kind::Locator, Key(rng.random())),
         Request::Store(Kind::Locator, junk(rng, 1200)),

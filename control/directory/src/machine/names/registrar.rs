@@ -193,6 +193,7 @@ impl Control {
             roster_version,
             height,
             timeout: self.names.round_timeout,
+            may_have_forgotten: self.charter.may_have_forgotten_votes(),
         };
         docket.phase =
             Phase::Sitting(Box::new(Sitting::new(now.uptime, seat, docket.lock.as_ref(), spoken)));

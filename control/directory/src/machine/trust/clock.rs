@@ -10,7 +10,7 @@ use crate::QuorumConfig;
 
 pub(in crate::machine) struct Clock {
     config: QuorumConfig,
-    tolerance: Duration,
+    pub tolerance: Duration,
     /// How long a peer's word counts.
     memory: Duration,
     pub kernel_error: Option<Duration>,

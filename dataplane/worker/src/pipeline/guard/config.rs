@@ -3,14 +3,16 @@
 use std::time::Duration;
 
 /// Each worker applies these by itself. Every rate is per second.
-#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct LimitsConfig {
-    /// Cost that one /24 or /56 may spend from proven addresses, and as much from unproven ones.
+    /// Cost that a prefix may spend from proven addresses. Its unproven ones have a second bucket
+    /// of this rate, so a forger cannot drain the first.
     pub prefix_rate: u32,
-    /// Cost that an address in the routing table may spend when its prefix is refused.
+    /// Cost that a contact may spend on open requests when its prefix or the unproven budget
+    /// refuses them. Proven and unproven are apart here too.
     pub contact_rate: u32,
-    /// Cost that one ticket may spend.
+    /// Cost that a ticket may spend. Only datagrams with a valid tag are charged.
     pub ticket_rate: u32,
     /// Replies to all unproven addresses together.
     pub unproven_rate: u32,
@@ -18,7 +20,8 @@ pub struct LimitsConfig {
     pub error_rate: u32,
     /// Stamped writes that are normal for one zone.
     pub zone_rate: u32,
-    /// A full bucket holds this much of its rate.
+    /// A full bucket holds this much of its rate. A request that costs more passes only a full
+    /// bucket, and leaves it in debt.
     #[serde(with = "humantime_serde")]
     pub burst: Duration,
     /// A breaker trips at this many times the normal rate.
@@ -26,9 +29,10 @@ pub struct LimitsConfig {
     /// A breaker reopens once its load has been normal for this long.
     #[serde(with = "humantime_serde")]
     pub cooldown: Duration,
-    /// The draft's gamma: the bits that a full queue adds to `records.work_bits`.
+    /// Bits of work that a full queue adds to `records.work_bits`, at most 32. The draft's gamma.
     pub work_gamma: u8,
-    /// The length of each of a worker's tables.
+    /// The length of a worker's tables, at most 16,777,216. They take 56 bytes a slot and up to 64
+    /// KiB for contacts: 960 KiB by default.
     pub table_slots: usize,
 }
 

@@ -54,6 +54,12 @@ pub struct Account {
     bucket: Bucket,
 }
 
+impl Account {
+    pub fn refill(&mut self) {
+        self.bucket = Bucket::default();
+    }
+}
+
 /// Replies that all addresses of one sort share.
 struct Budget {
     bucket: Bucket,
@@ -101,6 +107,20 @@ impl Guard {
             ticket_rate: Rate::new(limits.ticket_rate.into(), limits.burst),
             writes: Writes::new(node, rng),
         }
+    }
+
+    /// Every bucket is then full, and every breaker open.
+    pub fn set_limits(&mut self, limits: &LimitsConfig) {
+        self.proven.set_limits(limits);
+        self.unproven.set_limits(limits);
+        self.writes.set_limits(limits);
+        self.unproven_replies = Budget::new(limits.unproven_rate, limits);
+        self.errors = Budget::new(limits.error_rate, limits);
+        self.ticket_rate = Rate::new(limits.ticket_rate.into(), limits.burst);
+    }
+
+    pub fn set_work_bits(&mut self, bits: u8) {
+        self.writes.base_bits = bits;
     }
 
     pub fn open_account(&mut self, holder: Option<&Eid>) -> Account {

@@ -37,6 +37,13 @@ impl Sources {
         }
     }
 
+    pub fn set_limits(&mut self, limits: &LimitsConfig) {
+        self.prefixes.clear();
+        self.contacts.clear();
+        self.thresholds = Thresholds::new(limits.prefix_rate, limits);
+        self.contact_rate = Rate::new(limits.contact_rate.into(), limits.burst);
+    }
+
     #[inline]
     pub fn charge_open(&mut self, now: Nanos, peer: SocketAddr, cost: u32) -> Result<(), Denial> {
         let Prefix { bucket, breaker } = self.prefixes.slot(prefix_of(peer));

@@ -20,6 +20,10 @@ impl<T: Clone + Default> Table<T> {
         Self { slots: vec![T::default(); slots].into(), hasher }
     }
 
+    pub fn clear(&mut self) {
+        self.slots.fill(T::default());
+    }
+
     #[inline]
     pub fn slot(&mut self, key: impl Hash) -> &mut T {
         let index = (u128::from(self.hasher.hash_one(key)) * self.slots.len() as u128) >> 64;

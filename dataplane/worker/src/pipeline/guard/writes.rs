@@ -10,13 +10,13 @@ use rand::rngs::StdRng;
 use super::breaker::{Breaker, Thresholds};
 use super::bucket::Nanos;
 use super::table::Table;
-use super::{Denial, NodeFacts};
+use super::{Denial, LimitsConfig, NodeFacts};
 
 const ZONES: usize = 64;
 
 pub struct Writes {
     network: Network,
-    base_bits: u8,
+    pub base_bits: u8,
     gamma: u8,
     zones: [Breaker; ZONES],
     thresholds: Thresholds,
@@ -34,6 +34,11 @@ impl Writes {
             thresholds: Thresholds::new(node.limits.zone_rate, &node.limits),
             counted: Table::new(node.limits.table_slots, rng),
         }
+    }
+
+    pub fn set_limits(&mut self, limits: &LimitsConfig) {
+        (self.gamma, self.zones) = (limits.work_gamma, [Breaker::default(); ZONES]);
+        self.thresholds = Thresholds::new(limits.zone_rate, limits);
     }
 
     pub fn check_stamp(&self, record: &[u8], queue: &Lane<StoreJob>) -> Result<Stamp, Denial> {

@@ -1,8 +1,8 @@
 //! The requests that only other nodes may make.
 
-use iacp_planes::{EvidenceStep, NameStep, Outcome, PeerRequest, RouteStep, Upkeep};
+use iacp_planes::{ClockState, EvidenceStep, NameStep, Outcome, PeerRequest, RouteStep, Upkeep};
 use iacp_proto::routing::Scope;
-use iacp_proto::wire::{Contact, Kind, Reason, Reply, Request};
+use iacp_proto::wire::{Contact, Health, Kind, Reason, Reply, Request};
 use iacp_proto::{Eid, Now};
 
 use super::{Asker, Response, Service, answer, later, refuse};
@@ -38,6 +38,9 @@ impl Service {
                 return self.name_job(now, asker, NameStep::Deliberate(member), message, body);
             }
             Request::GetFilter { offset } => return self.filter(offset, body),
+            Request::GetHealth => {
+                return answer(Outcome::GetHealth, &Reply::Health(self.health(now)), body);
+            }
             Request::Announce { roster_version } => {
                 return self.pass_on(
                     Outcome::Announce,
@@ -58,6 +61,22 @@ impl Service {
             outcome,
             body,
         )
+    }
+
+    fn health(&self, now: Now) -> Health {
+        let (view, tables) = (&self.view, &self.node.tables);
+        Health {
+            version: Health::VERSION,
+            roster_version: view.membership.version(),
+            uptime_s: now.uptime.as_secs() as u32,
+            peers: view.contacts.len() as u32,
+            records: tables.records.len() as u64,
+            is_catching_up: !view.duty.is_caught_up(),
+            is_clock_unsynchronised: tables.clock() != ClockState::Sound,
+            is_leaving: view.is_leaving,
+            is_storage_failing: tables.is_storage_failing(),
+            is_stalled: self.is_control_stalled(now),
+        }
     }
 
     fn pass_on(&mut self, outcome: Outcome, news: Upkeep, body: &mut Vec<u8>) -> Response {

@@ -78,6 +78,10 @@ impl Sessions {
         }
     }
 
+    pub fn set_rate(&mut self, frame_rate: u32, burst: std::time::Duration) {
+        self.rate = Rate::new(frame_rate.into(), burst);
+    }
+
     /// Adds at most one message to `outbox`.
     pub fn receive(
         &mut self,
