@@ -84,6 +84,10 @@ impl Output {
         Self { is_json }
     }
 
+    pub fn is_json(self) -> bool {
+        self.is_json
+    }
+
     pub fn print(self, json: &impl Serialize, text: impl Display) {
         let line = if self.is_json {
             serde_json::to_string(json).expect("keys are strings")

@@ -7,6 +7,7 @@ mod call;
 mod connection;
 mod dev;
 mod doctor;
+mod envoy;
 mod federation;
 mod init;
 mod inspect;
@@ -22,6 +23,7 @@ mod roster;
 mod route;
 mod run;
 mod status;
+mod top;
 mod trust;
 
 use crate::config::ConfigSource;
@@ -50,6 +52,8 @@ pub enum Command {
     Backup(backup::Backup),
     /// Fill a stopped node's data directory from a backup
     Restore(backup::Restore),
+    /// Show a running node's cores, packets, drops and queues, live
+    Top(top::Top),
     /// List a running node's routing table
     Peers(ConfigSource),
     /// List a running node's partitions, and the evidence that they held up
@@ -90,6 +94,9 @@ pub enum Command {
     /// Offer agents to the federation, and find its agents
     #[command(subcommand)]
     Agent(agent::AgentCommand),
+    /// Hand agents to a local Envoy, which reaches them over pinned mutual TLS
+    #[command(subcommand)]
+    Envoy(envoy::Envoy),
     /// Measure a node's rate and latency
     Bench(bench::Bench),
     /// Print a completion script for a shell
@@ -123,6 +130,8 @@ impl Command {
             Self::Name(name) => name.run(output),
             Self::Federation(federation) => federation.run(output),
             Self::Agent(agent) => agent.run(output),
+            Self::Envoy(envoy) => envoy.run(output),
+            Self::Top(top) => top.run(output),
             Self::Key(key) => key.run(output),
             Self::Publish(publish) => publish.run(output),
             Self::Sign(sign) => sign.run(output),

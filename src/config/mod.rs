@@ -78,6 +78,8 @@ pub struct Config {
     pub federation: Option<iacp_fams::Config>,
     /// Off unless the section is there.
     pub meshline: Option<iacp_neo::Config>,
+    /// Off unless the section is there.
+    pub envoy: Option<iacp_xds::Config>,
 }
 
 #[derive(Clone, Debug, serde::Deserialize)]
@@ -126,6 +128,7 @@ impl Default for Config {
             sessions: SessionsConfig::default(),
             federation: None,
             meshline: None,
+            envoy: None,
         }
     }
 }
@@ -172,6 +175,7 @@ impl Config {
         }
         self.federation.iter_mut().for_each(|federation| federation.settle(base));
         self.meshline.iter_mut().for_each(|meshline| meshline.settle(base));
+        self.envoy.iter_mut().for_each(|envoy| envoy.settle(base));
         self.listen
             .iter_mut()
             .chain(&mut self.advertise)
@@ -298,6 +302,7 @@ impl Config {
             self.dns_server.as_ref().is_none_or(is_unicast),
             "dns_server needs a real address and port"
         );
+        self.envoy.iter().try_for_each(iacp_xds::Config::validate).context("envoy")?;
         if let Some(Err(error)) = self.federation.as_ref().map(iacp_fams::Config::validate) {
             bail!("federation.{error}");
         }

@@ -5,6 +5,7 @@ pub mod backup;
 pub mod cluster;
 mod crew;
 mod data_dir;
+mod envoy;
 pub mod federation;
 mod meshline;
 pub mod reload;
@@ -167,6 +168,7 @@ impl Node {
         let (watcher, work) = iacp_client::Watcher::with_work(own_node.clone());
         crew.detach("watcher", &cores.housekeeping, work)?;
         supervisor::feed_watchdog(&mut crew, &cores.housekeeping, facts.tables.clone())?;
+        envoy::start(&mut crew, config.envoy.as_ref(), &cores.housekeeping, &watcher)?;
         let federation = federation::start(&mut crew, &config, &cores.housekeeping, &watcher)?;
         let observatory = Arc::new(Observatory {
             facts,

@@ -1,6 +1,7 @@
 //! Times features on seven local nodes, through the library and the command line.
 #![forbid(unsafe_code)]
 
+mod envoy;
 mod names;
 mod overlay;
 mod revocations;
@@ -32,6 +33,8 @@ enum Subject {
     Revocations(revocations::Options),
     /// A name three links deep beside an EID, as its zone grows
     Names(names::Options),
+    /// What watched agents cost while idle, and how soon a real Envoy follows a change
+    Envoy(envoy::Options),
 }
 
 fn main() -> Result<()> {
@@ -40,6 +43,7 @@ fn main() -> Result<()> {
     let iacp = iacp.canonicalize().with_context(|| format!("build {} first", iacp.display()))?;
     match &options.subject {
         Subject::Revocations(subject) => revocations::run(subject, &iacp, options.port),
+        Subject::Envoy(subject) => envoy::run(subject, &iacp, options.port),
         Subject::Names(subject) => names::run(subject, &iacp, options.port),
     }
 }

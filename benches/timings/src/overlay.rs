@@ -17,8 +17,10 @@ pub struct Stream {
 }
 
 impl Stream {
-    fn start(mut command: Command) -> Result<Self> {
-        let mut child = command.stdout(Stdio::piped()).spawn().context("cannot start iacp")?;
+    pub fn start(mut command: Command) -> Result<Self> {
+        let started = command.stdout(Stdio::piped()).spawn();
+        let mut child =
+            started.with_context(|| format!("cannot start {:?}", command.get_program()))?;
         let stdout = BufReader::new(child.stdout.take().expect("it is piped"));
         Ok(Self { child, stdout })
     }
@@ -75,10 +77,14 @@ impl Overlay {
     }
 
     pub fn run(&self, arguments: &str) -> Result<()> {
+        self.ask(arguments).map(drop)
+    }
+
+    pub fn ask(&self, arguments: &str) -> Result<serde_json::Value> {
         let output = self.command(arguments).output()?;
         let said = String::from_utf8_lossy(&output.stdout);
         ensure!(output.status.success(), "iacp {arguments} failed: {said}");
-        Ok(())
+        Ok(serde_json::from_str(&said)?)
     }
 
     pub fn stream(&self, arguments: &str) -> Result<Stream> {

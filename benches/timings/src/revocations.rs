@@ -78,7 +78,7 @@ fn until_heard(overlay: &Overlay, client: &mut Client) -> Result<Duration> {
     let mut watcher = overlay.stream(&format!("resolve {} --watch", agent.eid()))?;
     watcher.expect("\"standing\":\"nominal\"")?;
     // At any point between two of its questions.
-    std::thread::sleep(Duration::from_millis(rand::random_range(0..250)));
+    std::thread::sleep(Duration::from_millis(rand::random_range(0..200)));
     timed(|| revoke(client, &agent).and_then(|()| watcher.expect("\"standing\":\"revoked\"")))
 }
 

@@ -6,7 +6,8 @@ use std::str::FromStr;
 use crate::{Client, Eid, Error, Name, NameError, NameResolution, Resolution, Target, Trail};
 
 /// An agent, by its key or by a name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub enum Subject {
     Agent(Eid),
     Name(Name),
@@ -17,6 +18,14 @@ impl FromStr for Subject {
 
     fn from_str(text: &str) -> Result<Self, NameError> {
         text.parse().map(Self::Agent).or_else(|_| text.parse().map(Self::Name))
+    }
+}
+
+impl TryFrom<String> for Subject {
+    type Error = NameError;
+
+    fn try_from(text: String) -> Result<Self, NameError> {
+        text.parse()
     }
 }
 

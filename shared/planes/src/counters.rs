@@ -82,6 +82,14 @@ pub enum Outcome {
     Unavailable,
 }
 
+impl Outcome {
+    /// Whether the datagram was refused or thrown away.
+    pub fn is_drop(self) -> bool {
+        matches!(self, Self::UnknownSession | Self::Denied | Self::SessionLimited | Self::Frozen)
+            || self as usize >= Self::BadFrame as usize
+    }
+}
+
 /// Things that happen beside the packets' outcomes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, EnumCount, strum::EnumIter, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]

@@ -157,6 +157,11 @@ impl Roster {
 }
 
 /// The blocks with this label. There is at least one.
+/// An X.509 certificate, from its DER.
+pub fn save_certificate(path: &Path, der: &[u8]) -> Result<(), FileError> {
+    write_pem(path, "CERTIFICATE", [der])
+}
+
 fn read_pem(path: &Path, label: &str) -> Result<Vec<Vec<u8>>, FileError> {
     let mut text = Vec::new();
     File::open(path)

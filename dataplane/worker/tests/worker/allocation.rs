@@ -30,6 +30,8 @@ pub fn every_path(node: &Node, peer: &mut Peer) -> Vec<(Outcome, Vec<u8>)> {
         (Outcome::FindValue, peer.sealed(&find_value(conflict))),
         (Outcome::TicketRequired, peer.open(&find_value(conflict))),
         (Outcome::GetRoster, peer.sealed(&Request::GetRoster { version: 0, offset: 0 })),
+        (Outcome::GetChanges, peer.sealed(&Request::GetChanges { position: 0 })),
+        (Outcome::TicketRequired, peer.open(&Request::GetChanges { position: 0 })),
         (Outcome::Unproven, tokenless.open(&Request::FindNode(key(1)))),
         (Outcome::UnknownVersion, vec![0xee; 100]),
         (Outcome::Malformed, vec![1]),
@@ -43,6 +45,7 @@ pub fn every_path(node: &Node, peer: &mut Peer) -> Vec<(Outcome, Vec<u8>)> {
 fn no_way_through_the_pipeline_allocates() {
     let mut rig = Rig::default();
     let mut peer = rig.connect(1, None);
+    (0..2000).for_each(|_| rig.node.tables.changes.append(&key(1)));
     // Enough rounds to fill the outbox several times.
     for round in 0..100 {
         for (expected, mut datagram) in every_path(&rig.node, &mut peer) {

@@ -36,6 +36,7 @@ fn requests(rng: &mut StdRng) -> [Request<Vec<u8>>; 14] {
         Request::GetFilter { offset: rng.random() },
         Request::Notice(Eid(rng.random())),
         Request::GetReputation(Eid(rng.random())),
+        Request::GetChanges { position: rng.random() },
     ]
 }
 
@@ -70,6 +71,13 @@ fn replies(rng: &mut StdRng) -> [Answer; 13] {
         Reply::LedgerAck { roster_version, root: rng.random() },
         Reply::Filter { salt: rng.random(), total_bytes: rng.random(), chunk: junk(rng, 300) },
         Reply::Reputation(rng.random()),
+        Reply::Changes(iacp_proto::wire::Changes {
+            roster_version: rng.random(),
+            epoch: rng.random(),
+            first: 7,
+            end: 12,
+            hints: rng.random::<[u8; 8]>().into(),
+        }),
         Reply::Error(Refusal { reason, detail: rng.random() }),
     ]
 }
