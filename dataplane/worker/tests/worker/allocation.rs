@@ -45,7 +45,7 @@ pub fn every_path(node: &Node, peer: &mut Peer) -> Vec<(Outcome, Vec<u8>)> {
 fn no_way_through_the_pipeline_allocates() {
     let mut rig = Rig::default();
     let mut peer = rig.connect(1, None);
-    (0..2000).for_each(|_| rig.node.tables.changes.append(&key(1)));
+    (0..2000).for_each(|_| rig.node.facts.tables.changes.append(&key(1)));
     // Enough rounds to fill the outbox several times.
     for round in 0..100 {
         for (expected, mut datagram) in every_path(&rig.node, &mut peer) {
