@@ -4,6 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use iacp_client::{Client, Config, Eid, Identity, Network, Via};
+use iacp_lagrix::Url;
+use iacp_proto::lagrix::Registry;
 
 use crate::output::Failure;
 
@@ -19,6 +21,24 @@ pub struct Connection {
     /// The admin that must have signed the roster [default: the first one met there]
     #[arg(long, env = "IACP_TRUST", value_name = "ADMIN_EID")]
     pub trust: Option<Eid>,
+    /// The Lagrix registry whose super-nodes alone may answer [default: take the word of --via]
+    #[arg(
+        long,
+        env = "IACP_REGISTRY",
+        value_name = "eip155:CHAIN_ID:0xADDRESS",
+        requires = "chain_rpc",
+        conflicts_with = "trust"
+    )]
+    pub registry: Option<Registry>,
+    /// The Ethereum JSON-RPC endpoint from which --registry is read
+    #[arg(
+        long,
+        env = "IACP_CHAIN_RPC",
+        hide_env_values = true,
+        value_name = "URL",
+        requires = "registry"
+    )]
+    pub chain_rpc: Option<Url>,
     /// How long to wait for the nodes at each step
     #[arg(long, value_name = "T", default_value = "3s", value_parser = span)]
     pub timeout: Duration,
@@ -26,8 +46,10 @@ pub struct Connection {
 
 impl Connection {
     pub fn config(&self, identity: Option<Identity>) -> Config {
-        let Self { via, network, trust, timeout } = self.clone();
-        let config = Config { network, trust, identity, timeout, ..Config::default() };
+        let Self { via, network, trust, timeout, registry, chain_rpc } = self.clone();
+        let read = |(registry, url)| super::supernode::read_registry(&network, registry, url);
+        let super_nodes = registry.zip(chain_rpc).map(read);
+        let config = Config { network, trust, super_nodes, identity, timeout, ..Config::default() };
         if via.is_empty() { config } else { Config { via, ..config } }
     }
 

@@ -7,12 +7,14 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use iacp_lagrix::Wallet;
 use iacp_proto::files::{Mode, write_durably};
 use iacp_proto::wire::is_unicast;
 use iacp_proto::{Eid, Membership, Network, Roster};
 use serde_json::json;
 use toml::Value;
 
+use super::supernode::{init_steps, write_credential};
 use crate::config::{AdmissionMode, Config, ConfigSource, FILE_NAME, Seed};
 use crate::cores::Host;
 use crate::node::{DataDir, load_or_create_node_key};
@@ -43,30 +45,39 @@ pub struct Init {
     /// A node to join through, or a domain whose SRV records name some; repeatable
     #[arg(long, value_name = "HOST:PORT|DOMAIN", value_delimiter = ',')]
     bootstrap: Vec<Seed>,
-    /// Who may be a node: the members of a signed roster, or any key with enough work
+    /// Who may be a node: the members of a signed roster, any key with enough work, or a registry's wallets
     #[arg(long, value_name = "MODE", default_value = "roster")]
     admission: AdmissionMode,
     /// With --admission pow, what a node's key must be worth; each bit doubles the time [default: 16]
     #[arg(long, value_name = "BITS")]
     key_bits: Option<u8>,
+    #[command(flatten)]
+    evm: super::supernode::InitFlags,
 }
 
 impl Init {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let (text, config) = self.plan().map_err(Failure::usage)?;
         let path = self.dir.join(FILE_NAME);
-        let eid = self.write(&path, &text, &config)?;
+        let wallet = self.evm.unlock().map_err(Failure::usage)?;
+        let eid = self.write(&path, &text, &config, wallet.as_ref())?;
         let address = Some(config.advertise.unwrap_or(config.listen[0])).filter(is_unicast);
         let member = address.map_or(eid.to_string(), |address| format!("{eid}@{address}"));
         let (key, roster) = (config.key_path(), config.admission.roster.as_deref());
-        let facts =
-            table([row!["eid", eid], row!["config", path.display()], row!["key", key.display()]]);
+        let (node_id, address) =
+            wallet.map(|it| (it.key().node_id(), it.address().to_string())).unzip();
+        let facts = [row!["eid", eid], row!["config", path.display()], row!["key", key.display()]];
+        let of_wallet =
+            node_id.zip(address.as_ref()).map(|(id, it)| [row!["node id", id], row!["wallet", it]]);
+        let facts = table(facts.into_iter().chain(of_wallet.into_iter().flatten()));
+        let first_steps = init_steps(&path, &config, eid, node_id);
         output.print(
             &json!({
                 "eid": eid, "member": member, "config": path.to_string_lossy(),
                 "key": key.to_string_lossy(), "roster": roster.map(Path::to_string_lossy),
+                "node_id": node_id, "wallet": address,
             }),
-            format!("{facts}\n{}", next_steps(&path, &config, &member)),
+            format!("{facts}\n{first_steps}{}", next_steps(&path, &config, &member)),
         );
         Ok(())
     }
@@ -82,7 +93,13 @@ impl Init {
     }
 
     /// The config comes last, so an `init` that was interrupted can be repeated, and keeps its key.
-    fn write(&self, path: &Path, text: &str, config: &Config) -> anyhow::Result<Eid> {
+    fn write(
+        &self,
+        path: &Path,
+        text: &str,
+        config: &Config,
+        wallet: Option<&Wallet>,
+    ) -> anyhow::Result<Eid> {
         ensure!(
             path.symlink_metadata().is_err(),
             "{} exists, and is never overwritten",
@@ -92,6 +109,9 @@ impl Init {
         let others = entries(&config.data_dir);
         let _held = DataDir::lock(&config.data_dir)?;
         let eid = load_or_create_node_key(config)?.eid();
+        if let Some((wallet, evm)) = wallet.zip(config.admission.evm.as_ref()) {
+            write_credential(wallet, &config.network, evm.registry, eid, &evm.credential)?;
+        }
         write_durably(path, text.as_bytes(), Mode::Secret)?;
         hand_over(path, &config.data_dir, &others)
             .context("cannot give the data to its folder's owner")?;
@@ -162,6 +182,11 @@ backend = "auto"
     }
 
     fn admission_text(&self) -> anyhow::Result<String> {
+        if let Some(text) = self.evm.config_text(self.admission == AdmissionMode::Evm)? {
+            ensure!(self.roster.is_none(), "--roster has no say under --admission evm");
+            ensure!(self.key_bits.is_none(), "--key-bits needs --admission pow");
+            return Ok(text);
+        }
         if self.admission == AdmissionMode::Pow {
             ensure!(self.roster.is_none(), "--roster has no say under --admission pow");
             return Ok(format!(

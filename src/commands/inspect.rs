@@ -12,12 +12,14 @@ use crate::node::{Conflicts, Peers, Plan, Status};
 use crate::output::{Failure, Output, row, table, timestamp};
 
 pub fn check(source: &ConfigSource, output: Output) -> Result<(), Failure> {
-    let Plan { cores, backend, .. } = Plan::new(source.load()?)?;
+    let plan = Plan::new(source.load()?)?;
+    let (evm, place) = super::supernode::check(&plan)?;
+    let Plan { cores, backend, .. } = plan;
     let roles = cores.roles().map(|(role, cpus)| row![role, cpus]);
     output.print(
-        &json!({ "valid": true, "backend": backend.kind, "backend_reason": backend.reason, "cores": cores }),
+        &json!({ "valid": true, "backend": backend.kind, "backend_reason": backend.reason, "cores": cores, "evm": evm }),
         format!(
-            "the config is valid\nback end {}: {}\n\n{}",
+            "the config is valid\n{place}back end {}: {}\n\n{}",
             backend.kind,
             backend.reason,
             table([row!["role", "cpus"]].into_iter().chain(roles))
@@ -104,6 +106,10 @@ fn nonzero(counts: &BTreeMap<String, u64>) -> String {
 
 pub fn peers(source: &ConfigSource, output: Output) -> Result<(), Failure> {
     let peers: Peers = admin::ask(&source.load()?.data_dir, &Request::Peers)?;
+    if !peers.super_nodes.is_empty() {
+        output.print(&peers, super::supernode::peer_table(&peers));
+        return Ok(());
+    }
     let rows =
         peers.contacts.iter().map(|contact| row![contact.eid, contact.address, contact.generation]);
     output.print(&peers, table([row!["eid", "address", "generation"]].into_iter().chain(rows)));

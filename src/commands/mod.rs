@@ -23,6 +23,7 @@ mod roster;
 mod route;
 mod run;
 mod status;
+mod supernode;
 mod top;
 mod trust;
 
@@ -38,6 +39,9 @@ pub enum Command {
     /// Keep the signed list of an overlay's nodes, and hand it to them
     #[command(subcommand)]
     Roster(roster::RosterCommand),
+    /// Tie a node to an Ethereum wallet, for an overlay that admits by a Lagrix registry
+    #[command(subcommand)]
+    Supernode(supernode::SuperNodeCommand),
     /// Run one node
     Run(run::Run),
     /// Validate a config and print its core map
@@ -113,6 +117,7 @@ impl Command {
             Self::Dev(dev) => dev.run(output),
             Self::Init(init) => init.run(output),
             Self::Roster(roster) => roster.run(output),
+            Self::Supernode(command) => command.run(output),
             Self::Run(run) => run.run(output),
             Self::Check(source) => inspect::check(&source, output),
             Self::Doctor(doctor) => doctor.run(output),

@@ -85,18 +85,25 @@ pub struct Config {
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AdmissionConfig {
-    /// Or `pow`, for an open overlay.
+    /// Or `pow`, for an open overlay; or `evm`, for a [registry contract](lagrix.md).
     pub mode: AdmissionMode,
     /// The signed roster. Without one the node is a roster of one. Newer versions in the store take
     /// precedence.
     pub roster: Option<PathBuf>,
     /// Under `pow`, the work that a node's key must be worth. All nodes must agree.
     pub key_bits: u8,
+    /// Under `evm`, the registry and how to read it.
+    pub evm: Option<iacp_lagrix::Config>,
 }
 
 impl Default for AdmissionConfig {
     fn default() -> Self {
-        Self { mode: AdmissionMode::Roster, roster: None, key_bits: Membership::DEFAULT_KEY_BITS }
+        Self {
+            mode: AdmissionMode::Roster,
+            roster: None,
+            key_bits: Membership::DEFAULT_KEY_BITS,
+            evm: None,
+        }
     }
 }
 
@@ -105,6 +112,7 @@ impl Default for AdmissionConfig {
 pub enum AdmissionMode {
     Roster,
     Pow,
+    Evm,
 }
 
 impl Default for Config {
@@ -143,6 +151,9 @@ impl Config {
         if self.admission.mode == AdmissionMode::Pow {
             return Ok(Some(Admission::Open { key_bits: self.admission.key_bits }));
         }
+        if let Some(evm) = &self.admission.evm {
+            return Ok(Some(Admission::Evm(crate::node::lagrix::load_book(self, evm)?)));
+        }
         let Some(path) = &self.admission.roster else { return Ok(None) };
         ensure!(
             path.try_exists().unwrap_or(true),
@@ -176,6 +187,7 @@ impl Config {
         self.federation.iter_mut().for_each(|federation| federation.settle(base));
         self.meshline.iter_mut().for_each(|meshline| meshline.settle(base));
         self.envoy.iter_mut().for_each(|envoy| envoy.settle(base));
+        self.admission.evm.iter_mut().for_each(|evm| evm.settle(base));
         self.listen
             .iter_mut()
             .chain(&mut self.advertise)
@@ -231,6 +243,7 @@ impl Config {
             ("dataplane.control_stall", dataplane.control_stall, Tables::HEARTBEAT * 2..=day),
             ("routing.replacement_ttl", routing.replacement_ttl, Duration::ZERO..=YEAR),
             ("routing.ping_timeout", routing.ping_timeout, moment..=day),
+            ("routing.eviction_ping", routing.eviction_ping, moment..=day),
             ("routing.refresh_interval", routing.refresh_interval, moment..=YEAR),
             ("records.max_ttl", records.max_ttl, moment..=Policy::MAX_TTL),
             ("records.remember", records.remember, records.max_ttl..=YEAR),
@@ -309,15 +322,23 @@ impl Config {
         if let Some(Err(error)) = self.meshline.as_ref().map(iacp_neo::Config::validate) {
             bail!("meshline.{error}");
         }
+        match (self.admission.mode == AdmissionMode::Evm, &self.admission.evm) {
+            (true, Some(evm)) => evm.validate().or_else(|error| bail!("admission.evm.{error}"))?,
+            (true, None) => {
+                bail!("admission.mode = \"evm\" needs admission.evm.registry and rpc_url")
+            }
+            (false, Some(_)) => bail!("admission.evm has no say unless admission.mode = \"evm\""),
+            (false, None) => {}
+        }
         let (is_open, has_roster) =
-            (self.admission.mode == AdmissionMode::Pow, self.admission.roster.is_some());
+            (self.admission.mode != AdmissionMode::Roster, self.admission.roster.is_some());
         ensure!(
             self.bootstrap.is_empty() || is_open || has_roster,
-            "bootstrap needs a roster: set admission.roster, or admission.mode = \"pow\""
+            "bootstrap needs a roster: set admission.roster, or admission.mode = \"pow\" or \"evm\""
         );
         ensure!(
             !(is_open && has_roster),
-            "admission.roster has no say under admission.mode = \"pow\": remove one of them"
+            "admission.roster has no say under admission.mode = \"pow\" or \"evm\": remove one of them"
         );
         Ok(())
     }

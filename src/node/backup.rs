@@ -60,7 +60,7 @@ impl Backups {
         let turn = self.store.try_lock().ok().context("another backup is under way")?;
         let Observatory { facts, federation: gateway, .. } = &*self.observatory;
         let label = Label {
-            eid: facts.eid,
+            eid: self.identity.eid(),
             network: facts.network.to_string(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             taken_ms: Now::read().unix_ms,

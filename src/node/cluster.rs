@@ -75,7 +75,9 @@ impl NodeState {
 
 /// `own_node` holds the node's key.
 pub(super) fn survey(facts: &NodeFacts, own_node: &Config) -> anyhow::Result<Cluster> {
-    let mut client = Client::connect(Config { timeout: TIMEOUT, ..own_node.clone() })
+    // Under `evm` the key is a member's only together with the node's credential.
+    let super_nodes = facts.tables.view().membership.super_nodes().cloned();
+    let mut client = Client::connect(Config { timeout: TIMEOUT, super_nodes, ..own_node.clone() })
         .context("the node cannot reach itself")?;
     let view = facts.tables.view();
     let (placement, contacts) = (&view.duty.placement, Vec::from_iter(view.contacts.all()));

@@ -7,6 +7,7 @@ mod crew;
 mod data_dir;
 mod envoy;
 pub mod federation;
+pub mod lagrix;
 mod meshline;
 pub mod reload;
 pub mod restore;
@@ -76,10 +77,16 @@ impl Plan {
             BackendChoice::plan(&config.dataplane, &config.listen).context("dataplane.backend")?;
         Ok(Self { config, cores, backend, admission, origin: Default::default() })
     }
+
+    /// Under `evm`, who the node is.
+    pub fn credential(&self) -> Option<iacp_proto::lagrix::Credential> {
+        self.admission.as_ref()?.membership().super_nodes()?.own().copied()
+    }
 }
 
 fn check_membership(membership: &Membership, eid: Eid) -> anyhow::Result<()> {
     match membership {
+        Membership::Evm(book) => lagrix::check_key(book, eid),
         _ if membership.admits(&eid) => Ok(()),
         Membership::Roster(roster) => {
             bail!(
@@ -117,14 +124,15 @@ impl Node {
             config.dataplane.socket_buffer_bytes,
         )?;
         let address = config.advertise.unwrap_or(listeners[0][0].address());
-        let contact = Contact { eid: identity.eid(), address, generation: Now::read().unix_ms };
         let admission = admission.map_or_else(|| roster_of_one(&config, &identity, address), Ok)?;
+        let eid = admission.membership().own_name(identity.eid());
+        let contact = Contact { eid, address, generation: Now::read().unix_ms };
 
         let (mut store, records) =
             (Store::open(data_dir.path(), &config.network)?, RecordTable::new(rand::random()));
         let saved = store.load(&records)?;
         let charter = Charter::open(contact.eid, admission, &saved, &config.network);
-        check_membership(&charter.view().membership, contact.eid)?;
+        check_membership(&charter.view().membership, identity.eid())?;
         let own_node = own_client(&config, &charter.view().membership, listeners[0][0].address());
         let tables = Arc::new(Tables::new(charter.view().clone(), records));
         let fabric = Arc::new(Fabric::new(cores.workers.len(), cores.verify.len()));
@@ -157,6 +165,12 @@ impl Node {
         };
 
         let mut crew = Crew::new(fabric, &cores.housekeeping)?;
+        let evm = lagrix::start(
+            &mut crew,
+            &config,
+            &cores.housekeeping,
+            &setup.charter.view().membership,
+        )?;
         let sockets =
             listeners.iter().flatten().map(Listener::try_clone).collect::<Result<_, _>>()?;
         backend.attach(&listeners[0]).context("dataplane.backend")?;
@@ -178,6 +192,7 @@ impl Node {
             sessions: sessions.tally,
             started: Now::read(),
             federation,
+            evm,
         });
         let dials = std::mem::take(&mut crew.dials);
         let desk = admin::Desk::new(&observatory, origin, dials, identity, snapshots, own_node);

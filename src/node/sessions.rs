@@ -36,7 +36,7 @@ pub fn start(
     let Some(path) = &config.socket else { return Ok(Sessions::default()) };
     let listener =
         bind(path).with_context(|| format!("sessions.socket: cannot create {}", path.display()))?;
-    let NodeFacts { network, eid: node, fabric, tables, .. } = facts.clone();
+    let NodeFacts { network, fabric, tables, .. } = facts.clone();
     let greeters = Arc::new(Greeters::new(Responder::new(&network, identity), cores.verify.len()));
     for (index, cpu) in cores.verify.iter().enumerate() {
         let (greeters, fabric) = (greeters.clone(), fabric.clone());
@@ -53,7 +53,7 @@ pub fn start(
     let setup = HostSetup {
         config: config.clone(),
         network,
-        node,
+        node: identity.eid(),
         fabric,
         tables,
         exchange,

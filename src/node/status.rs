@@ -12,6 +12,7 @@ use iacp_relay::Tally;
 use serde::{Deserialize, Serialize};
 
 use super::crew::Roll;
+use super::lagrix::{self, EvmStatus, SuperNode};
 use super::sessions::ReadTally;
 use super::timesheet::{ThreadTimes, WorkerStatus};
 use crate::cores::{CpuList, affinity_of};
@@ -41,6 +42,8 @@ pub struct Status {
     pub roster: Option<RosterStatus>,
     /// What a node's key must be worth. `None` under a roster.
     pub key_bits: Option<u8>,
+    /// Under `evm` admission, where `eid` is the NodeID.
+    pub evm: Option<EvmStatus>,
     /// Its own roster no longer lists it.
     pub removed: bool,
     /// `None` while sessions are off.
@@ -65,6 +68,9 @@ pub struct RosterStatus {
 
 impl Status {
     pub fn admission(&self) -> String {
+        if let Some(evm) = &self.evm {
+            return evm.describe();
+        }
         let Some(RosterStatus { admin, version, members, replicas, needed }) = &self.roster else {
             return format!("open to any key worth {} bits", self.key_bits.unwrap_or_default());
         };
@@ -76,6 +82,8 @@ impl Status {
     pub fn state(&self) -> &'static str {
         if self.barred {
             "barred: its key is revoked or slashed, and its peers shut it out"
+        } else if self.removed && self.evm.is_some() {
+            "removed: the registry no longer calls this node's wallet active"
         } else if self.removed {
             "removed: the roster no longer lists this node"
         } else if self.catching_up {
@@ -101,6 +109,9 @@ pub struct ThreadStatus {
 pub struct Peers {
     pub peers: usize,
     pub contacts: Vec<Contact>,
+    /// Under `evm` admission, who each contact is.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub super_nodes: Vec<SuperNode>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -117,6 +128,7 @@ pub(super) struct Observatory {
     pub sessions: Option<ReadTally>,
     pub started: Now,
     pub federation: Option<std::sync::Arc<iacp_federation::Handle>>,
+    pub evm: Option<lagrix::Running>,
 }
 
 impl Observatory {
@@ -162,8 +174,9 @@ impl Observatory {
             }),
             key_bits: match view.membership {
                 Membership::Open { key_bits } => Some(key_bits),
-                Membership::Roster(_) => None,
+                Membership::Roster(_) | Membership::Evm(_) => None,
             },
+            evm: self.evm.as_ref().map(lagrix::Running::status),
             removed: !view.membership.admits(eid),
             sessions: self.sessions.as_ref().map(|read| read()),
             threads: threads.collect(),
@@ -182,7 +195,8 @@ impl Observatory {
 
     pub fn peers(&self) -> Peers {
         let contacts: Vec<_> = self.facts.tables.view().contacts.all().collect();
-        Peers { peers: contacts.len(), contacts }
+        let super_nodes = self.evm.iter().flat_map(|evm| evm.identify(&contacts)).collect();
+        Peers { peers: contacts.len(), contacts, super_nodes }
     }
 }
 

@@ -20,6 +20,7 @@ mod federation;
 mod fleets;
 mod keep;
 mod keys;
+mod lagrix;
 mod lan;
 mod membership;
 mod meshline;

@@ -41,7 +41,9 @@ impl Client {
     pub fn connect(config: Config) -> Result<Self, Error> {
         let ways_in = ways_in(&config)?;
         let entrances: Vec<_> = ways_in.iter().map(|way| way.entrance).collect();
-        let caller = Caller::new(config.network.clone(), config.identity.clone(), &mut rand::rng());
+        let mut caller =
+            Caller::new(config.network.clone(), config.identity.clone(), &mut rand::rng());
+        config.super_nodes.iter().for_each(|book| caller.admit_by(book.clone()));
         let (mut io, mut bootstrap) =
             (Io::new()?, Bootstrap::new(Now::read(), caller, &entrances, config.timeout));
         io.drive(&mut bootstrap, None, Bootstrap::is_finished)?;

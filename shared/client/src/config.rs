@@ -4,8 +4,10 @@ use std::fmt;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use iacp_proto::lagrix::SuperNodes;
 use iacp_proto::wire::canonical;
 use iacp_proto::{Eid, EidError, Identity, Network};
 
@@ -104,6 +106,9 @@ pub struct Config {
     /// The admin that must have signed the roster. Without it, the first one met at an address is
     /// remembered and required from then on, except on loopback.
     pub trust: Option<Eid>,
+    /// Under `evm` admission, a registry that this process reads from the chain. Without it, the
+    /// client takes the word of the nodes in `via` on who is a super-node.
+    pub super_nodes: Option<Arc<SuperNodes>>,
     /// Who this client is to the nodes. Needed only where the roster lists its publishers.
     pub identity: Option<Identity>,
     /// Co-signs all that this client publishes, and so loses reputation with those agents' offences.
@@ -134,6 +139,7 @@ impl Default for Config {
             via: vec![SocketAddr::from(([127, 0, 0, 1], 4700)).into()],
             network: Network::default(),
             trust: None,
+            super_nodes: None,
             identity: None,
             host: None,
             timeout: Duration::from_secs(3),

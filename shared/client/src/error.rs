@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use iacp_proto::Eid;
-use iacp_proto::call::{BootstrapError, Unavailable, WriteError};
+use iacp_proto::call::{BootstrapError, Failure, Unavailable, WriteError};
 use iacp_proto::files::FileError;
 use iacp_proto::names::{Break, Name};
 use iacp_proto::record::RecordError;
@@ -47,6 +47,8 @@ pub enum Error {
         "names need an overlay with a roster: in an open one, nobody could check who had decided a claim"
     )]
     NamesNeedRoster,
+    #[error("this overlay does not admit by a registry, so it has no super-nodes")]
+    NoRegistry,
     #[error(
         "unavailable: the quorum has not decided the claim to {0} in time. It may still win; try again to find out"
     )]
@@ -102,8 +104,9 @@ impl Error {
     pub fn is_unavailable(&self) -> bool {
         matches!(
             self,
-            Self::Connect(BootstrapError::Silent(_))
-                | Self::Unresolvable(..)
+            Self::Connect(
+                BootstrapError::Silent(_) | BootstrapError::Failed(_, Failure::Unchecked)
+            ) | Self::Unresolvable(..)
                 | Self::Unavailable(_)
                 | Self::Uncertified(_)
                 | Self::Undecided(_)

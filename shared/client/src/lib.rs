@@ -42,6 +42,7 @@ mod io;
 mod journal;
 mod keeper;
 mod known_admins;
+mod lagrix;
 mod manifest;
 mod names;
 mod parallel;

@@ -30,6 +30,8 @@ pub enum Outcome {
     Name,
     /// A Meshline route, a copy of one, or a question about Meshline.
     Route,
+    /// About a wallet's credential, or a routing record.
+    SuperNode,
     GetFilter,
     Notice,
     GetReputation,

@@ -7,8 +7,8 @@ use iacp_proto::{Eid, Key};
 
 use crate::{
     AmendJob, Counters, Datagram, Doorbell, EvidenceJob, Fetched, HandshakeJob, Lane, NameJob,
-    NameWork, PeerRequest, Rejected, Requester, RouteJob, Stopwatch, StoreJob, ToWorker, Upkeep,
-    Verdict, Verified,
+    NameWork, PeerRequest, Rejected, Requester, RouteJob, Stopwatch, StoreJob, SuperNodeJob,
+    ToWorker, Upkeep, Verdict, Verified,
 };
 
 /// Each worker has lanes of its own, so no two workers write to one cache line.
@@ -28,6 +28,8 @@ pub struct WorkerLanes {
     pub member_names: Lane<NameJob>,
     /// To verify: Meshline routes and questions. Full: the caller hears "busy".
     pub routes: Lane<RouteJob>,
+    /// To verify: credentials to vouch for, and routing records. Full: the caller hears "busy".
+    pub super_nodes: Lane<SuperNodeJob>,
     /// To control: whose reputation is wanted. Full: the caller hears "busy".
     pub opinions: Lane<(Requester, Eid)>,
     /// To control. Full: dropped, and the sender tries again.
@@ -104,6 +106,7 @@ impl Fabric {
             names: Lane::new(bulky.div_ceil(2).min(512)),
             member_names: Lane::new(bulky.div_ceil(2).min(256)),
             routes: Lane::new(bulky.div_ceil(8).min(256)),
+            super_nodes: Lane::new(bulky.div_ceil(4).min(128)),
             opinions: Lane::new(bulky.min(64)),
             upkeep: Lane::new(bulky.min(1024)),
             repairs: Lane::new(most.min(1024)),
@@ -182,6 +185,7 @@ impl Fabric {
                 of(name("names"), &lanes.names),
                 of(name("member_names"), &lanes.member_names),
                 of(name("routes"), &lanes.routes),
+                of(name("super_nodes"), &lanes.super_nodes),
                 of(name("opinions"), &lanes.opinions),
                 of(name("upkeep"), &lanes.upkeep),
                 of(name("repairs"), &lanes.repairs),

@@ -29,7 +29,7 @@ pub use lane::Lane;
 pub use messages::{
     AmendJob, Datagram, EndorseRequest, EvidenceJob, EvidenceStep, Fetched, HandshakeJob, NameJob,
     NameStep, NameWork, Offer, Origin, PeerRequest, Rejected, Requester, RouteJob, RouteStep,
-    StoreJob, ToWorker, Upkeep, Verdict, Verified, VoteRequest,
+    StoreJob, SuperNodeJob, SuperNodeStep, ToWorker, Upkeep, Verdict, Verified, VoteRequest,
 };
 pub use records::{Held, RecordTable};
 pub use tables::{ClockState, Tables};

@@ -1,11 +1,12 @@
 //! What travels in the lanes. Whatever a worker produces lies inline, so that it never allocates.
 
 use arrayvec::ArrayVec;
+use iacp_proto::lagrix::{Credential, RoutingRecord};
 use iacp_proto::names::{Grant, Message, Page, RootClaim};
 use iacp_proto::record::Record;
 use iacp_proto::routes::{Routes, Submission};
 use iacp_proto::signature::Signature;
-use iacp_proto::ticket::Granted;
+use iacp_proto::ticket::{Granted, HANDSHAKE_BYTES};
 use iacp_proto::trust::{Ballot, Entry, Filing, Ledger};
 use iacp_proto::wire::{Contact, KeyRange, MAX_DATAGRAM_BYTES, Path, Reply, TicketId};
 use iacp_proto::{Amendment, Eid, Key};
@@ -40,7 +41,20 @@ impl Datagram {
 #[derive(Debug)]
 pub struct HandshakeJob {
     pub requester: Requester,
-    pub message: ArrayVec<u8, 160>,
+    pub message: ArrayVec<u8, HANDSHAKE_BYTES>,
+}
+
+#[derive(Debug)]
+pub struct SuperNodeJob {
+    pub requester: Requester,
+    pub step: SuperNodeStep,
+}
+
+#[derive(Debug)]
+pub enum SuperNodeStep {
+    Vouch(Credential),
+    /// With the member that has sent it.
+    Store(Eid, RoutingRecord),
 }
 
 /// From a listed publisher, or with a stamp that the worker has checked.

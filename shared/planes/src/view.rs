@@ -43,7 +43,7 @@ impl Duty {
 impl View {
     /// Of a node that knows no peer yet and vouches for nothing.
     pub fn new(membership: Membership, own: Eid) -> Self {
-        let alone = || Arc::new(Placement::new([(own.key(), own)], 1));
+        let alone = || Arc::new(Placement::new([(membership.ids().of(&own), own)], 1));
         let placement = membership.roster().map_or_else(alone, |roster| roster.placement().clone());
         let (rosters, duty) =
             (membership.roster().into_iter().cloned().collect(), Duty { placement, earlier: None });

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use ed25519_dalek::pkcs8::{DecodePrivateKey, EncodePrivateKey, KeypairBytes};
 use pem::{EncodeConfig, LineEnding, Pem};
 
+use crate::lagrix::Credential;
 use crate::names::Deed;
 use crate::record::Record;
 use crate::trust::Revocation;
@@ -19,6 +20,7 @@ const KEY_LABEL: &str = "PRIVATE KEY";
 const RECORD_LABEL: &str = "IACP RECORD";
 const REVOCATION_LABEL: &str = "IACP REVOCATION";
 const DEED_LABEL: &str = "IACP NAME";
+const CREDENTIAL_LABEL: &str = "IACP CREDENTIAL";
 const ROSTER_LABEL: &str = "IACP ROSTER";
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -90,6 +92,20 @@ impl Revocation {
         let mut bytes = Vec::new();
         self.write(&mut bytes);
         write_durably(path.as_ref(), armour(REVOCATION_LABEL, &bytes).as_bytes(), Mode::Secret)
+    }
+}
+
+impl Credential {
+    /// Reads what [`Credential::save_all`] wrote, which is at least one. No signature is checked.
+    pub fn load_all(path: &Path) -> Result<Vec<Self>, FileError> {
+        let blocks = read_pem(path, CREDENTIAL_LABEL)?;
+        let parsed = blocks.iter().map(|bytes| Self::parse(bytes)).collect::<Result<_, _>>();
+        parsed.map_err(|_| FileError::new(path, "the credential is cut short or malformed"))
+    }
+
+    pub fn save_all(credentials: &[Self], path: &Path) -> Result<(), FileError> {
+        let encoded: Vec<_> = credentials.iter().map(Self::encode).collect();
+        write_pem(path, CREDENTIAL_LABEL, encoded.iter().map(Vec::as_slice))
     }
 }
 

@@ -8,6 +8,7 @@ pub mod call;
 pub mod files;
 mod identity;
 mod key;
+pub mod lagrix;
 mod membership;
 pub mod names;
 mod network;
@@ -24,7 +25,7 @@ pub mod wire;
 
 pub use identity::{Eid, EidError, Identity};
 pub use key::Key;
-pub use membership::Membership;
+pub use membership::{Membership, NodeIds};
 pub use network::{Network, NetworkError, Primitives};
 pub use placement::{DEFAULT_REPLICAS, Placement, needed_of};
 pub use roster::{Amendment, Change, Member, Roster, RosterDraft, RosterError};

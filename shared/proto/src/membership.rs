@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::lagrix::SuperNodes;
 use crate::{Eid, Identity, Key, Roster};
 
 #[derive(Clone, Debug)]
@@ -11,6 +12,27 @@ pub enum Membership {
     Open {
         key_bits: u8,
     },
+    /// The wallets that a registry contract calls active. In all else it is an open overlay.
+    Evm(Arc<SuperNodes>),
+}
+
+/// How a node's place in the key space follows from the name in its contact.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NodeIds {
+    /// The name is an EID.
+    #[default]
+    Hashed,
+    /// The name is a Lagrix NodeID, which is a hash already.
+    Direct,
+}
+
+impl NodeIds {
+    pub fn of(self, node: &Eid) -> Key {
+        match self {
+            Self::Hashed => node.key(),
+            Self::Direct => Key(node.0),
+        }
+    }
 }
 
 impl Membership {
@@ -20,8 +42,31 @@ impl Membership {
     pub fn roster(&self) -> Option<&Arc<Roster>> {
         match self {
             Self::Roster(roster) => Some(roster),
-            Self::Open { .. } => None,
+            Self::Open { .. } | Self::Evm(_) => None,
         }
+    }
+
+    #[inline]
+    pub fn super_nodes(&self) -> Option<&Arc<SuperNodes>> {
+        match self {
+            Self::Evm(book) => Some(book),
+            Self::Roster(_) | Self::Open { .. } => None,
+        }
+    }
+
+    pub fn ids(&self) -> NodeIds {
+        self.super_nodes().map_or(NodeIds::Hashed, |_| NodeIds::Direct)
+    }
+
+    /// The name in the contact of this process's node, whose key is `own`.
+    pub fn own_name(&self, own: Eid) -> Eid {
+        self.super_nodes().and_then(|book| book.own_id()).unwrap_or(own)
+    }
+
+    /// The key with which `node` signs and shakes hands, if it is known.
+    pub fn key_of(&self, node: &Eid) -> Option<Eid> {
+        let Some(book) = self.super_nodes() else { return Some(*node) };
+        book.credential_of(node).map(|credential| credential.node_key)
     }
 
     pub fn is_open(&self) -> bool {
@@ -38,7 +83,13 @@ impl Membership {
         match self {
             Self::Roster(roster) => roster.member(node).is_some(),
             Self::Open { key_bits } => node.work() >= usize::from(*key_bits),
+            Self::Evm(book) => book.is_active(node),
         }
+    }
+
+    /// Whether `node` is worth calling. Only a call shows whether an unknown wallet is admitted.
+    pub fn may_admit(&self, node: &Eid) -> bool {
+        self.super_nodes().map_or_else(|| self.admits(node), |book| !book.is_refused(node))
     }
 
     /// The only keys that may submit records, if there are any.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::routing::XorIndex;
-use crate::{Eid, Key};
+use crate::{Eid, Key, NodeIds};
 
 /// The draft's replication factor.
 pub const DEFAULT_REPLICAS: u8 = 7;
@@ -37,7 +37,10 @@ impl Placement {
     }
 
     pub fn position(&self, node: &Eid) -> Option<usize> {
-        self.index.position(&node.key())
+        // Its id is one of these, whichever way the overlay derives them.
+        [NodeIds::Hashed, NodeIds::Direct].into_iter().find_map(|ids| {
+            self.index.position(&ids.of(node)).filter(|&at| self.nodes[at] == *node)
+        })
     }
 
     /// n: how many nodes hold each key.

@@ -188,6 +188,7 @@ fn ping_and_pong() {
     Message::Request(Request::Ping).check_padded("PING", Token::NONE, 64);
     let (eid, observed) = (eid(NODE), address("192.0.2.9:50000"));
     let pong = Pong {
+        has_wallet: false,
         is_clock_unsynchronised: false,
         unix_ms: None,
         is_catching_up: false,

@@ -217,3 +217,14 @@ fn sessions_are_off_unless_configured_and_their_config_is_checked() {
     assert_eq!(overlay.status(0)["sessions"], json!(null));
     assert!(overlay.count(0, "/packets/unknown_type") > 0);
 }
+
+#[test]
+fn a_super_node_hosts_sessions_under_its_node_key() {
+    let chain = crate::lagrix::chain_with(0..1);
+    let mut overlay = crate::lagrix::planned(1, &chain.config());
+    overlay.set("sessions.socket", "gateway-0.sock");
+    crate::lagrix::start(&mut overlay, 1);
+    let (agent, _echo) = (publish_at(&overlay, 0, "agent"), Echo::at(&overlay, 0, "agent"));
+    let mut session = wait_for("a session", || open(&overlay, "caller", agent).ok());
+    assert_eq!(ask(&mut session, b"", b"hello").payload, b"0:hello");
+}

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use iacp_planes::{Duty, View};
+use iacp_proto::lagrix::SuperNodes;
 use iacp_proto::{Eid, Key, Membership, Network, Placement, Roster};
 
 use crate::{Note, Saved};
@@ -25,6 +26,7 @@ pub enum Admission {
     Open {
         key_bits: u8,
     },
+    Evm(Arc<SuperNodes>),
 }
 
 impl Admission {
@@ -33,6 +35,7 @@ impl Admission {
         match self {
             Self::Roster(versions) => Membership::Roster(versions[versions.len() - 1].clone()),
             Self::Open { key_bits } => Membership::Open { key_bits: *key_bits },
+            Self::Evm(book) => Membership::Evm(book.clone()),
         }
     }
 }
@@ -54,6 +57,7 @@ impl Charter {
     pub fn open(own: Eid, admission: Admission, saved: &Saved, network: &Network) -> Self {
         let (membership, rosters) = match admission {
             Admission::Open { key_bits } => (Membership::Open { key_bits }, Vec::new()),
+            Admission::Evm(book) => (Membership::Evm(book), Vec::new()),
             Admission::Roster(configured) => {
                 let rosters = merge(configured, saved, network);
                 (Membership::Roster(rosters[0].clone()), rosters)

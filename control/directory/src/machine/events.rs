@@ -101,6 +101,7 @@ impl Control {
                     None => {}
                 }
             }
+            Errand::Lagrix(errand) => self.on_lagrix_answer(now, errand, answer),
             Errand::Heartbeat(peer) => self.on_heartbeat(now, peer, &answer),
             Errand::Pull(id, asked) => self.sync.on_answer(
                 now,

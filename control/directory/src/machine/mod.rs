@@ -5,6 +5,7 @@ mod departure;
 mod events;
 mod hold_down;
 mod intake;
+mod lagrix;
 mod liveness;
 mod names;
 mod neighbours;
@@ -34,6 +35,7 @@ use rand::rngs::StdRng;
 pub use self::charter::{Admission, Charter};
 use self::departure::Departures;
 use self::intake::Intake;
+use self::lagrix::Lagrix;
 use self::liveness::Liveness;
 use self::names::Names;
 use self::neighbours::{Neighbours, Origins};
@@ -52,6 +54,7 @@ const HAND_OVER_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Debug)]
 enum Errand {
     Neighbour(neighbours::Errand),
+    Lagrix(lagrix::Errand),
     Heartbeat(Eid),
     Pull(u32, Asked),
     Repair(Key),
@@ -118,6 +121,8 @@ pub struct Control {
     strays: Strays,
     trust: Trust,
     names: Names,
+    /// Under `evm` admission.
+    lagrix: Option<Lagrix>,
 }
 
 impl Control {
@@ -142,6 +147,8 @@ impl Control {
             mut rng,
         } = setup;
         let View { membership, rosters, .. } = charter.view().clone();
+        routing.ids = membership.ids();
+        let lagrix = membership.super_nodes().map(|book| Lagrix::new(book, &identity));
         if !membership.is_open() {
             // The admin has chosen the members, and they may well share a rack.
             (routing.subnet_per_bucket, routing.subnet_per_table) = (usize::MAX, usize::MAX);
@@ -181,6 +188,7 @@ impl Control {
             strays: Strays::new(repair.sync_interval, policy),
             trust,
             names,
+            lagrix,
             own: contact,
             routing,
             repair,
@@ -316,6 +324,7 @@ impl Control {
         self.records
             .take_settled_copies()
             .for_each(|(pull, is_held)| _ = self.sync.on_taken(pull, is_held));
+        self.tend_lagrix(now);
         let contacts = self.neighbours.take_changes();
         self.follow_placement(now, contacts.is_some());
         if let Some(contacts) = contacts {

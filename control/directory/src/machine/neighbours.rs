@@ -25,6 +25,8 @@ const LAST_JOIN_RETRY: Duration = Duration::from_secs(30);
 const MAX_PROBES: usize = 128;
 /// Contacts that are kept for the next start, and again those kept after they fell silent.
 const MAX_REMEMBERED: usize = 64;
+/// A joining node waits for the chain, but a peer that keeps naming new wallets cannot hold it up.
+const MAX_DOUBTS: u8 = 8;
 const SAVE_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What a node knows at its start about where it belongs.
@@ -60,12 +62,16 @@ pub(super) struct Neighbours {
     alone_since: Option<Duration>,
     /// Its own lookup has ended since it was last alone.
     has_looked_round: bool,
+    /// Its own lookups in a row that have ended in doubt.
+    doubts: u8,
     has_joined: bool,
     is_unsaved: bool,
     next_save: Duration,
     probes: BTreeSet<(Eid, SocketAddr)>,
     /// Those of `probes` that a HELLO has caused. Anyone can cause these, so they have a share.
     greeters: BTreeMap<Eid, SocketAddr>,
+    /// Under `evm`, those that must answer an eviction ping because a newcomer waits.
+    pub challenged: Vec<Contact>,
     next_join: Duration,
     join_retry: Duration,
     /// Buckets still to refresh in this round, in random order.
@@ -92,17 +98,19 @@ impl Neighbours {
                 .is_none_or(|saved| !saved.is_empty())
                 .then_some(now.uptime),
             has_looked_round: false,
+            doubts: 0,
             has_joined: false,
             is_unsaved: false,
             next_save: now.uptime,
             own,
             config,
-            table: RoutingTable::new(own.eid.key(), config),
+            table: RoutingTable::new(config.ids.of(&own.eid), config),
             has_changed: false,
             tables,
             seeds: Vec::new(),
             probes: BTreeSet::new(),
             greeters: BTreeMap::new(),
+            challenged: Vec::new(),
             next_join: now.uptime,
             join_retry: FIRST_JOIN_RETRY,
             unrefreshed: Vec::new(),
@@ -123,6 +131,15 @@ impl Neighbours {
 
     pub fn nodes(&self) -> impl Iterator<Item = (Key, Eid)> {
         self.table.entries().map(|entry| (entry.id, entry.contact.eid))
+    }
+
+    fn own_id(&self) -> Key {
+        self.config.ids.of(&self.own.eid)
+    }
+
+    /// Whether [`Neighbours::take_changes`] has something to give.
+    pub fn has_changed(&self) -> bool {
+        self.has_changed
     }
 
     pub fn has(&self, eid: &Eid) -> bool {
@@ -151,7 +168,7 @@ impl Neighbours {
         let mut bytes = Vec::new();
         self.table
             .freeze()
-            .closest(self.own.eid.key(), MAX_REMEMBERED)
+            .closest(self.own_id(), MAX_REMEMBERED)
             .for_each(|contact| contact.write(&mut bytes));
         Some(bytes)
     }
@@ -292,10 +309,12 @@ impl Neighbours {
     /// Once the node knows its own neighbourhood, it makes itself known in every other part.
     pub fn on_lookup_done(&mut self, errand: &Errand, lookup: &Lookup, calls: &mut Calls) {
         if matches!(errand, Errand::OwnLookup) {
-            self.has_looked_round = self.table.depth() > 0;
+            self.doubts = if lookup.is_in_doubt { (self.doubts + 1) % MAX_DOUBTS } else { 0 };
+            self.has_looked_round = self.table.depth() > 0 && self.doubts == 0;
             // The lookup has met every node in the buckets deeper than its farthest result.
             let farthest = lookup.closest().nth(self.config.k - 1);
-            let unmet = farthest.map_or(0, |far| far.eid.key().shared_prefix(&lookup.target()) + 1);
+            let unmet =
+                farthest.map_or(0, |far| lookup.id_of(&far).shared_prefix(&lookup.target()) + 1);
             (0..unmet.min(self.table.depth())).for_each(|depth| self.explore(depth, calls));
         }
     }
@@ -310,9 +329,10 @@ impl Neighbours {
         let roster = calls.membership().roster().cloned();
         let others = roster.as_ref().map_or(usize::MAX, |roster| roster.members().len() - 1);
         let is_short = self.table.entries().count() < self.config.k.min(others);
-        if self.table.depth() > 0 && (is_short || self.join_retry <= FIRST_JOIN_RETRY * 16) {
+        let is_unsure = is_short || self.doubts > 0;
+        if self.table.depth() > 0 && (is_unsure || self.join_retry <= FIRST_JOIN_RETRY * 16) {
             let look_up = if roster.is_some() { Calls::lookup } else { Calls::wary_lookup };
-            look_up(calls, self.own.eid.key(), super::Errand::Neighbour(Errand::OwnLookup));
+            look_up(calls, self.own_id(), super::Errand::Neighbour(Errand::OwnLookup));
         }
         let tries = if is_short { self.config.k } else { 1 };
         for &seed in self.seeds.sample(&mut self.rng, tries) {
@@ -356,7 +376,7 @@ impl Neighbours {
 
     fn explore(&mut self, depth: usize, calls: &mut Calls) {
         if self.table.bucket(depth).len() < self.config.k {
-            let target = self.own.eid.key().diverging_at(depth as u8, Key(self.rng.random()));
+            let target = self.own_id().diverging_at(depth as u8, Key(self.rng.random()));
             calls.lookup(target, super::Errand::Neighbour(Errand::BucketLookup));
         }
     }
@@ -369,7 +389,7 @@ impl Neighbours {
         let Contact { eid, address, .. } = contact;
         let is_admitted = eid != self.own.eid
             && contact.is_unicast()
-            && calls.membership().admits(&eid)
+            && calls.membership().may_admit(&eid)
             && !self.tables.barred.contains(&eid);
         let is_held_down =
             self.hold_down.as_ref().is_some_and(|hold_down| hold_down.holds(now.uptime, &eid));
@@ -403,6 +423,9 @@ impl Neighbours {
         match self.table.insert(now.uptime, contact) {
             Insertion::Changed => self.has_changed = true,
             Insertion::Unchanged => {}
+            Insertion::Waiting { oldest } if calls.membership().super_nodes().is_some() => {
+                self.challenged.push(oldest)
+            }
             Insertion::Waiting { oldest } => self.probe(now, oldest, Request::Ping, calls),
         }
     }

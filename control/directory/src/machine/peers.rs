@@ -70,7 +70,7 @@ impl Control {
     fn follow_table(&mut self, now: Now) {
         let own = self.own.eid;
         let placement = Arc::new(Placement::new(
-            self.neighbours.nodes().chain([(own.key(), own)]),
+            self.neighbours.nodes().chain([(self.routing.ids.of(&own), own)]),
             DEFAULT_REPLICAS,
         ));
         let watched = placement.peers(&own, usize::from(DEFAULT_REPLICAS) + RESERVES);

@@ -108,7 +108,10 @@ impl Verifier {
         certificate: &Certificate,
     ) -> bool {
         let near: Vec<_> = view.duty.placement.closest(key, Jury::CANDIDATES).collect();
-        let has_voted = |node: &&&_| certificate.votes.iter().any(|vote| vote.voter == ***node);
+        let has_voted = |node: &&&_| {
+            let key = view.membership.key_of(node);
+            certificate.votes.iter().any(|vote| Some(vote.voter) == key)
+        };
         // A node that files is not among those that it finds.
         let majority = (near.len() - 1).min(Jury::SIZE) / 2 + 1;
         near.iter().filter(has_voted).count() >= majority

@@ -1,6 +1,7 @@
 //! All public-key work that the network asks of a node: handshakes, signatures and votes.
 
 mod evidence;
+mod lagrix;
 mod names;
 mod routes;
 
@@ -57,7 +58,7 @@ impl Verifier {
         Self {
             network,
             identity: identity.clone(),
-            eid: identity.eid(),
+            eid: tables.view().membership.own_name(identity.eid()),
             responder,
             memo: Memo::default(),
             policy,
@@ -84,6 +85,7 @@ impl Verifier {
                 && lanes.stores.is_empty()
                 && lanes.evidence.is_empty()
                 && lanes.names.is_empty()
+                && lanes.super_nodes.is_empty()
                 && lanes.member_names.is_empty()
                 && lanes.routes.is_empty()
         };
@@ -114,6 +116,8 @@ impl Verifier {
             self.shake_hands(&job);
             self.fabric.workers[usize::from(job.requester.worker)].bell.ring();
         }
+        let jobs = workers().flat_map(|lanes| lanes.super_nodes.drain(HANDSHAKE_BATCH));
+        jobs.take(HANDSHAKE_BATCH / 4).for_each(|job| self.serve_super_node(now, &job));
         let submitted =
             workers().flat_map(|lanes| lanes.stores.drain(RECORD_BATCH)).take(RECORD_BATCH);
         let submitted = submitted.filter_map(|job| {
@@ -138,11 +142,14 @@ impl Verifier {
     }
 
     fn shake_hands(&self, job: &HandshakeJob) {
-        let message = match self.responder.respond(&job.message) {
-            Ok(granted) if granted.holder.is_some_and(|eid| self.tables.barred.contains(&eid)) => {
+        let message = match self.responder.respond_to_any(&job.message) {
+            Ok((granted, _))
+                if granted.holder.is_some_and(|eid| self.tables.barred.contains(&eid)) =>
+            {
                 ToWorker::Reply(job.requester, Reason::Barred.into())
             }
-            Ok(granted) => {
+            Ok((granted, Some(credential))) => self.grant_to_wallet(job, granted, &credential),
+            Ok((granted, None)) => {
                 // Control knows of the nodes anyway.
                 if let Some(holder) = granted.holder
                     && !self.tables.view().membership.admits(&holder)

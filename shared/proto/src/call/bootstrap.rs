@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Answer, Caller, Directory, Failure, Machine, Overlay, Peer, RosterDownload};
+use crate::lagrix::{Credential, SuperNodes};
 use crate::routing::RoutingConfig;
 use crate::wire::{Contact, Outbox, Pong, Reason, Reply, Request};
 use crate::{Eid, Membership, Now};
@@ -29,11 +30,14 @@ pub enum BootstrapError {
     Untrusted { address: SocketAddr, found: Eid, trusted: Eid },
     #[error("the overlay at {address} is open, so the trusted admin {trusted} has no say in it")]
     Open { address: SocketAddr, trusted: Eid },
+    #[error("the node at {0} is no super-node: its overlay does not admit by a registry")]
+    NoRegistry(SocketAddr),
 }
 
 #[derive(Debug)]
 enum Step {
     Ping(Entrance),
+    Credential(Entrance, Pong),
     Download(Entrance, Pong, RosterDownload),
 }
 
@@ -43,6 +47,8 @@ pub struct Bootstrap {
     timeout: Duration,
     deadline: Duration,
     unsettled: usize,
+    /// The caller came with a registry of its own to check nodes against.
+    asks_the_chain: bool,
     answerers: Vec<Contact>,
     outcome: Option<Result<(Membership, Entrance, Pong), BootstrapError>>,
 }
@@ -65,7 +71,8 @@ impl Bootstrap {
             );
         }
         let (deadline, unsettled) = (now.uptime + timeout, entrances.len());
-        Self { caller, timeout, deadline, unsettled, answerers: Vec::new(), outcome: None }
+        let (asks_the_chain, answerers) = (caller.super_nodes().is_some(), Vec::new());
+        Self { caller, timeout, deadline, unsettled, asks_the_chain, answerers, outcome: None }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -76,8 +83,13 @@ impl Bootstrap {
     ///
     /// # Panics
     /// Unless [`Bootstrap::is_finished`].
-    pub fn finish(self) -> Result<(Directory, Entrance, Contact), BootstrapError> {
+    pub fn finish(mut self) -> Result<(Directory, Entrance, Contact), BootstrapError> {
         let (membership, entrance, pong) = self.outcome.expect("the bootstrap has finished")?;
+        if pong.has_wallet {
+            self.caller.prefer_voucher(Peer::ticketed(pong.eid, entrance.address));
+        } else {
+            self.caller.remove_gate();
+        }
         let overlay = Overlay::new(self.caller, membership, RoutingConfig::default());
         let node =
             Contact { eid: pong.eid, address: entrance.address, generation: pong.generation };
@@ -90,8 +102,26 @@ impl Bootstrap {
         self.caller.call(now, peer, request, timeout, Step::Download(entrance, pong, download));
     }
 
+    /// A client without a chain of its own takes the word of the nodes that it was told to enter by.
+    fn trust(&mut self, now: Now, entrance: Entrance, pong: Pong, reply: &Reply<Vec<u8>>) -> bool {
+        let network = self.caller.network().clone();
+        let Reply::Credential(bytes) = reply else { return false };
+        let Ok(credential) = Credential::parse(bytes) else { return false };
+        if credential.node_id() != pong.eid || !credential.is_authentic(&network) {
+            return false;
+        }
+        self.caller.admit_by(SuperNodes::new(network, credential.registry, None));
+        let book = self.caller.super_nodes().filter(|it| it.registry() == credential.registry);
+        let Some(book) = book else { return false };
+        book.admit(credential);
+        self.caller.add_voucher(Peer::ticketed(pong.eid, entrance.address));
+        self.download(now, entrance, pong, RosterDownload::default());
+        true
+    }
+
     fn step(&mut self, now: Now, step: Step, answer: Answer) -> Result<(), BootstrapError> {
-        let (Step::Ping(entrance) | Step::Download(entrance, ..)) = step;
+        let (Step::Ping(entrance) | Step::Credential(entrance, _) | Step::Download(entrance, ..)) =
+            step;
         let address = entrance.address;
         let failed = |failure| match failure {
             Failure::Silent => BootstrapError::Silent(address),
@@ -110,7 +140,26 @@ impl Bootstrap {
                     address,
                     generation: pong.generation,
                 });
-                self.download(now, entrance, pong, RosterDownload::default());
+                match (pong.has_wallet, entrance.admin) {
+                    (true, Some(trusted)) => return Err(BootstrapError::Open { address, trusted }),
+                    (false, _) if self.asks_the_chain => {
+                        return Err(BootstrapError::NoRegistry(address));
+                    }
+                    (true, None) if !self.asks_the_chain => {
+                        let (peer, step) = (Peer::open(address), Step::Credential(entrance, pong));
+                        let timeout = self.deadline.saturating_sub(now.uptime);
+                        self.caller.call(now, peer, Request::GetCredential, timeout, step);
+                    }
+                    _ => self.download(now, entrance, pong, RosterDownload::default()),
+                }
+            }
+            Step::Credential(_, pong) => {
+                if !self.trust(now, entrance, pong, &answer.map_err(failed)?) {
+                    return Err(failed(Failure::Stranger));
+                }
+            }
+            Step::Download(..) if answer == Err(Failure::Refused(Reason::NotMember.into())) => {
+                return Err(failed(Failure::Stranger));
             }
             Step::Download(_, pong, _)
                 if let Err(Failure::Refused(refusal)) = answer
@@ -120,7 +169,9 @@ impl Bootstrap {
                     return Err(BootstrapError::Open { address, trusted });
                 }
                 let key_bits = refusal.detail.try_into().unwrap_or(u8::MAX);
-                self.outcome = Some(Ok((Membership::Open { key_bits }, entrance, pong)));
+                let book = self.caller.super_nodes().filter(|_| pong.has_wallet).cloned();
+                let membership = book.map_or(Membership::Open { key_bits }, Membership::Evm);
+                self.outcome = Some(Ok((membership, entrance, pong)));
             }
             Step::Download(_, pong, mut download) => {
                 match download.absorb(answer, self.caller.network()).map_err(failed)? {

@@ -1,11 +1,14 @@
 //! Turns requests into datagrams, and datagrams into exactly one answer for each request.
 
+mod gate;
+
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use rand::{Rng, RngExt};
 
+use self::gate::{Gate, Inquiry};
 use super::link::Link;
 use super::{Answer, Failure, Machine, OwnedRequest, Peer, RequestIds};
 use crate::ticket::{Initiator, Ticket};
@@ -30,6 +33,8 @@ enum Purpose<T> {
     Connect(T),
     /// The caller's own request for a ticket.
     Handshake(OwnedRequest),
+    /// Its own question about a peer's wallet.
+    Inquiry(Inquiry, OwnedRequest),
 }
 
 /// What a request last left with, which tells a stale refusal from a current one.
@@ -58,6 +63,7 @@ struct Call<T> {
 pub struct Caller<T> {
     network: Network,
     identity: Option<Identity>,
+    gate: Option<Gate>,
     ids: RequestIds,
     next_sequence: u32,
     links: SeededMap<Peer, Link>,
@@ -77,6 +83,7 @@ impl<T> Caller<T> {
         Self {
             network,
             identity,
+            gate: None,
             ids: RequestIds::new(rng.random()),
             next_sequence: rng.random(),
             links: seeded_map(rng),
@@ -95,6 +102,7 @@ impl<T> Caller<T> {
         for link in self.links.values_mut() {
             (link.unsent, link.open_calls, link.handshake) = (Vec::new(), 0, None);
         }
+        self.gate.iter_mut().for_each(Gate::abandon_inquiries);
         Caller {
             calls: SeededMap::with_hasher(self.calls.hasher().clone()),
             answers: VecDeque::new(),
@@ -102,6 +110,7 @@ impl<T> Caller<T> {
             next_scan: None,
             network: self.network,
             identity: self.identity,
+            gate: self.gate,
             ids: self.ids,
             next_sequence: self.next_sequence,
             links: self.links,
@@ -203,18 +212,25 @@ impl<T> Caller<T> {
         match call.purpose {
             Purpose::Ask(tag, _) | Purpose::Connect(tag) => {
                 // A peer that has said nothing for a whole call must prove its key again.
-                if answer.is_err() && link.last_heard < Some(call.started) {
+                let was_silent = answer.is_err() && link.last_heard < Some(call.started);
+                // Only a handshake shows a super-node our credential, and has it ask the chain anew.
+                let is_disowned = self.gate.is_some()
+                    && answer == Err(Failure::Refused(Reason::NotMember.into()));
+                if was_silent || is_disowned {
                     link.drop_ticket();
                 }
                 self.answers.push_back((tag, answer));
             }
             Purpose::Handshake(_) => {
                 link.handshake = None;
+                link.is_key_in_doubt =
+                    answer == Err(Failure::Refused(Reason::HandshakeFailed.into()));
                 self.stirred.push(call.peer);
                 if let Err(failure @ Failure::Refused(_)) = answer {
                     self.fail_unsent(call.peer, failure);
                 }
             }
+            Purpose::Inquiry(inquiry, _) => self.end_inquiry(inquiry, call.peer, answer),
         }
     }
 
@@ -241,7 +257,7 @@ impl<T> Caller<T> {
     }
 
     fn start_handshake(&mut self, now: Duration, peer: Peer) {
-        let Some(eid) = peer.eid else { return };
+        let Some(eid) = self.key_of(now, peer) else { return };
         let link = link_of(&mut self.links, &peer);
         if !link.wants_handshake(now) {
             return;
@@ -250,7 +266,12 @@ impl<T> Caller<T> {
         if link.unsent.is_empty() {
             return;
         }
-        match Initiator::start(&self.network, self.identity.as_ref(), &eid) {
+        let credential = self.gate.as_ref().and_then(|gate| gate.book.own());
+        let started = match self.identity.as_ref().zip(credential) {
+            Some((own, credential)) => Initiator::start_with(&self.network, own, credential, &eid),
+            None => Initiator::start(&self.network, self.identity.as_ref(), &eid),
+        };
+        match started {
             Ok((initiator, message)) => {
                 link.handshake = Some(initiator);
                 let purpose = Purpose::Handshake(Request::Handshake(message.into()));
@@ -272,11 +293,11 @@ impl<T> Caller<T> {
             let envelope = Envelope { path, network, request_id, token };
             match &call.purpose {
                 Purpose::Handshake(request) => link.send_open(&envelope, request, outbox),
-                Purpose::Ask(_, request) if peer.eid.is_none() => {
+                Purpose::Ask(_, request) | Purpose::Inquiry(_, request) if peer.eid.is_none() => {
                     link.send_open(&envelope, request, outbox);
                 }
                 _ if ticket.is_none() => return true,
-                Purpose::Ask(_, request) => {
+                Purpose::Ask(_, request) | Purpose::Inquiry(_, request) => {
                     link.send_sealed(&envelope, request, &mut self.scratch, outbox);
                 }
                 Purpose::Connect(_) => connected.push(sequence),
@@ -384,7 +405,12 @@ impl<T> Machine for Caller<T> {
             (reply, &Call { purpose: Purpose::Handshake(_), peer, .. }) => {
                 self.on_handshake_reply(now.uptime, sequence, peer, &reply);
             }
-            (reply, Call { purpose: Purpose::Ask(..), .. }) => self.finish(sequence, Ok(reply)),
+            (reply, &Call { purpose: Purpose::Inquiry(Inquiry::Credential(peer), _), .. }) => {
+                self.on_credential(now.uptime, sequence, peer, &reply);
+            }
+            (reply, Call { purpose: Purpose::Ask(..) | Purpose::Inquiry(..), .. }) => {
+                self.finish(sequence, Ok(reply))
+            }
             (_, Call { purpose: Purpose::Connect(_), .. }) => {}
         }
     }

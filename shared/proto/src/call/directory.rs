@@ -43,7 +43,8 @@ impl Directory {
         timeout: Duration,
         work_bits: u8,
     ) -> Self {
-        let entrances = entrances.iter().map(|contact| (contact.eid.key(), *contact)).collect();
+        let ids = overlay.membership().ids();
+        let entrances = entrances.iter().map(|contact| (ids.of(&contact.eid), *contact)).collect();
         let (met, answers) = Default::default();
         let mut directory = Self {
             overlay,
@@ -128,7 +129,7 @@ impl Directory {
     fn remember(&mut self, lookup: &Lookup) {
         for contact in lookup.closest() {
             self.met.retain(|(_, known)| known.eid != contact.eid);
-            self.met.push_front((contact.eid.key(), contact));
+            self.met.push_front((lookup.id_of(&contact), contact));
         }
         self.met.truncate(MAX_MET);
         self.renew_seeds();

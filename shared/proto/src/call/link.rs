@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::OwnedRequest;
+use crate::Eid;
 use crate::ticket::{Initiator, Ticket};
 use crate::wire::{
     Envelope, Header, MAX_DATAGRAM_BYTES, Outbox, Request, Sealing, TicketId, Token,
@@ -12,6 +13,7 @@ const FIRST_RESEND: Duration = Duration::from_millis(250);
 const SHORTEST_RESEND: Duration = Duration::from_millis(150);
 /// Room for a PONG.
 const PADDED_PING_BYTES: usize = 96;
+const PADDED_GET_CREDENTIAL_BYTES: usize = 256;
 
 #[derive(Debug)]
 struct Lease {
@@ -30,6 +32,9 @@ pub(super) struct Link {
     pub open_calls: usize,
     pub last_used: Duration,
     pub last_heard: Option<Duration>,
+    /// Under `evm`, the key that its ticket was for, and whether the peer has disowned that since.
+    pub node_key: Option<Eid>,
+    pub is_key_in_doubt: bool,
     round_trip: Option<Duration>,
     lease: Option<Lease>,
     /// Opens the replies that were in flight when the ticket was renewed.
@@ -86,6 +91,7 @@ impl Link {
             Request::Ping => PADDED_PING_BYTES,
             _ if self.token != Token::NONE => 0,
             Request::Handshake(_) => 0,
+            Request::GetCredential => PADDED_GET_CREDENTIAL_BYTES,
             _ => MAX_DATAGRAM_BYTES,
         };
         outbox.push_open(envelope, request.message_type(), MAX_DATAGRAM_BYTES, |out| {

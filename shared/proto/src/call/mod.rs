@@ -89,6 +89,10 @@ pub enum Failure {
     OtherTerms,
     #[error("too many requests are in flight")]
     Overloaded,
+    #[error("the node is not an active super-node of the registry")]
+    Stranger,
+    #[error("the chain could not be asked whether the node is an active super-node")]
+    Unchecked,
 }
 
 impl Failure {
@@ -98,7 +102,7 @@ impl Failure {
             Self::Refused(refusal) => {
                 matches!(refusal.reason, Reason::HandshakeFailed | Reason::WrongNetwork)
             }
-            other => *other == Self::Silent,
+            other => matches!(other, Self::Silent | Self::Stranger | Self::Unchecked),
         }
     }
 

@@ -19,7 +19,8 @@ pub(super) struct Poll {
     filing: Filing,
     jury: Jury,
     pending: usize,
-    ballots: Vec<Ballot>,
+    /// Each with the node that it came from.
+    ballots: Vec<(Eid, Ballot)>,
     /// Of the earlier certificates that have been shown.
     shown_terms: Vec<Terms>,
     refusals: Vec<(Eid, Refusal)>,
@@ -42,9 +43,10 @@ impl Poll {
         match answer {
             Ok(Reply::Ballot { ballot, .. })
                 if let Ok(ballot) = Ballot::parse(&ballot)
-                    && ballot.vote.voter == voter =>
+                    && Some(ballot.vote.voter) == authority.membership.key_of(&voter)
+                    && self.ballots.iter().all(|(_, it)| it.vote.voter != ballot.vote.voter) =>
             {
-                self.ballots.push(ballot);
+                self.ballots.push((voter, ballot));
                 if let Some(entry) = self.certify(ballot.terms, authority) {
                     return Some(Outcome::Certified(entry));
                 }
@@ -83,7 +85,7 @@ impl Poll {
         (self.pending == 0).then(|| {
             let refusals = self.refusals.iter().map(|(_, refusal)| Failure::Refused(*refusal));
             let causes: Vec<_> = refusals.chain(self.failures.iter().copied()).collect();
-            let agreeing = self.ballots.iter().map(|ballot| self.votes(ballot.terms).len());
+            let agreeing = self.ballots.iter().map(|(_, ballot)| self.votes(ballot.terms).len());
             WriteError::Unavailable(Unavailable {
                 answered: agreeing.max().unwrap_or(0).min(needed - 1),
                 needed,
@@ -103,10 +105,11 @@ impl Poll {
     }
 
     /// Members before stand-ins, and no more than a certificate needs.
-    fn votes(&self, terms: Terms) -> Vec<Vote> {
+    fn votes(&self, terms: Terms) -> Vec<(Eid, Vote)> {
         let vote_of = |voter: &Eid| {
-            let is_theirs = |ballot: &&Ballot| (ballot.vote.voter, ballot.terms) == (*voter, terms);
-            self.ballots.iter().find(is_theirs).map(|ballot| ballot.vote)
+            let is_theirs =
+                |(node, ballot): &&(Eid, Ballot)| (*node, ballot.terms) == (*voter, terms);
+            self.ballots.iter().find(is_theirs).map(|(node, ballot)| (*node, ballot.vote))
         };
         let voters = self.jury.members().iter().chain(self.jury.stand_ins());
         voters.filter_map(vote_of).take(self.jury.majority()).collect()
@@ -115,8 +118,8 @@ impl Poll {
     /// No signature is checked before there are enough of them.
     fn certify(&mut self, terms: Terms, authority: Authority<'_>) -> Option<Entry> {
         loop {
-            let votes = self.votes(terms);
-            if !self.jury.is_majority(votes.iter().map(|vote| vote.voter)) {
+            let (voters, votes): (Vec<_>, Vec<_>) = self.votes(terms).into_iter().unzip();
+            if !self.jury.is_majority(voters.iter().copied()) {
                 return None;
             }
             let (version, evidence) = (authority.membership.version(), &self.filing.evidence);
@@ -125,7 +128,7 @@ impl Poll {
             let Some(forged) = verdicts.iter().position(|holds| !holds) else {
                 return Some(Entry { evidence: evidence.clone(), certificate: Some(certificate) });
             };
-            self.ballots.retain(|ballot| ballot.vote != certificate.votes[forged]);
+            self.ballots.retain(|(_, ballot)| ballot.vote != certificate.votes[forged]);
             self.failures.push(Failure::Invalid);
         }
     }

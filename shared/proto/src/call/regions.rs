@@ -26,7 +26,8 @@ pub(super) struct Region {
 
 impl Region {
     pub fn of(lookup: &Lookup, is_proven: bool) -> Self {
-        let nodes: Vec<_> = lookup.closest().map(|contact| (contact.eid.key(), contact)).collect();
+        let nodes: Vec<_> =
+            lookup.closest().map(|contact| (lookup.id_of(&contact), contact)).collect();
         let complete_from = match nodes.last() {
             Some(_) if lookup.has_met_everyone() => 0,
             Some((farthest, _)) => farthest.shared_prefix(&lookup.target()) + 1,

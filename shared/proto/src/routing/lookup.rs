@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use super::RoutingConfig;
-use crate::Key;
 use crate::wire::Contact;
+use crate::{Key, NodeIds};
 
 /// After this long a peer stops holding up the others. Its late answer still counts.
 const SLOW_AFTER: Duration = Duration::from_millis(250);
@@ -36,6 +36,7 @@ struct Candidate {
 #[derive(Debug)]
 pub struct Lookup {
     target: Key,
+    ids: NodeIds,
     k: usize,
     alpha: usize,
     /// Closest first.
@@ -44,6 +45,8 @@ pub struct Lookup {
     /// Asked first, however far it is.
     wild_card: Option<Contact>,
     longest_reply: usize,
+    /// Under `evm`, it has passed over a node that the chain had yet to vouch for.
+    pub is_in_doubt: bool,
 }
 
 impl Lookup {
@@ -55,12 +58,14 @@ impl Lookup {
         let (k, alpha) = (config.k, config.alpha);
         let mut lookup = Self {
             target,
+            ids: config.ids,
             k,
             alpha,
             candidates: Vec::new(),
             queries: 0,
             wild_card: None,
             longest_reply: 0,
+            is_in_doubt: false,
         };
         seeds.into_iter().for_each(|contact| lookup.learn(contact, 1));
         lookup
@@ -70,6 +75,10 @@ impl Lookup {
     /// steer the whole lookup.
     pub fn ask_first(&mut self, seed: Contact) {
         self.wild_card = Some(seed);
+    }
+
+    pub fn id_of(&self, contact: &Contact) -> Key {
+        self.ids.of(&contact.eid)
     }
 
     pub fn target(&self) -> Key {
@@ -183,7 +192,7 @@ impl Lookup {
         {
             return;
         }
-        let distance = contact.eid.key().distance(&self.target);
+        let distance = self.id_of(&contact).distance(&self.target);
         let at = self.candidates.partition_point(|known| known.distance <= distance);
         self.candidates.insert(at, Candidate { distance, contact, hops, state: State::Unasked });
         if self.candidates.len() - self.queries > MAX_UNASKED

@@ -12,7 +12,10 @@ pub use contacts::ContactIndex;
 pub use index::XorIndex;
 pub use lookup::Lookup;
 pub use scope::Scope;
+pub(crate) use scope::prefix_of;
 pub use table::{Entry, Insertion, RoutingTable};
+
+use crate::NodeIds;
 
 /// The `[routing]` section of a node's config. The defaults are the draft's.
 #[derive(Clone, Copy, Debug, serde::Deserialize)]
@@ -38,6 +41,12 @@ pub struct RoutingConfig {
     pub subnet_per_bucket: usize,
     /// The same for the whole table.
     pub subnet_per_table: usize,
+    /// Under `evm`, how long the oldest contact of a full bucket has to keep its place.
+    #[serde(with = "humantime_serde")]
+    pub eviction_ping: Duration,
+    /// Follows from the admission mode.
+    #[serde(skip)]
+    pub ids: NodeIds,
 }
 
 impl Default for RoutingConfig {
@@ -51,6 +60,8 @@ impl Default for RoutingConfig {
             refresh_interval: Duration::from_secs(300),
             subnet_per_bucket: 2,
             subnet_per_table: 10,
+            eviction_ping: Duration::from_millis(500),
+            ids: NodeIds::Hashed,
         }
     }
 }

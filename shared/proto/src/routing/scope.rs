@@ -39,10 +39,15 @@ impl Scope {
 
 /// The /24 or /48 of a public address.
 pub(super) fn subnet_of(ip: IpAddr) -> Option<(bool, u64)> {
-    (Scope::of(ip) == Scope::Public).then(|| match ip {
+    (Scope::of(ip) == Scope::Public).then(|| prefix_of(ip))
+}
+
+/// The /24 or /48 of any address.
+pub(crate) fn prefix_of(ip: IpAddr) -> (bool, u64) {
+    match ip {
         IpAddr::V4(ip) => (false, (ip.to_bits() >> 8).into()),
         IpAddr::V6(ip) => (true, (ip.to_bits() >> 80) as u64),
-    })
+    }
 }
 
 #[cfg(test)]

@@ -49,7 +49,7 @@ impl RoutingTable {
 
     /// Notes a contact that has just proved its key at its address.
     pub fn insert(&mut self, now: Duration, contact: Contact) -> Insertion {
-        let entry = Entry { id: contact.eid.key(), contact, last_seen: now };
+        let entry = Entry { id: self.config.ids.of(&contact.eid), contact, last_seen: now };
         let depth = self.own_id.shared_prefix(&entry.id);
         if depth == Key::BITS || !self.subnet_has_room(&contact, depth) {
             return Insertion::Unchanged;
@@ -74,7 +74,7 @@ impl RoutingTable {
 
     /// Drops a node, gives its place to the freshest one waiting, and says whether it had a place.
     pub fn remove(&mut self, now: Duration, eid: &Eid) -> bool {
-        let id = eid.key();
+        let id = self.config.ids.of(eid);
         let Some(bucket) = self.buckets.get_mut(self.own_id.shared_prefix(&id)) else {
             return false;
         };
@@ -94,13 +94,13 @@ impl RoutingTable {
     }
 
     pub fn get(&self, eid: &Eid) -> Option<&Entry> {
-        let id = eid.key();
+        let id = self.config.ids.of(eid);
         self.bucket(self.own_id.shared_prefix(&id)).iter().find(|entry| entry.id == id)
     }
 
     /// Whether this contact, once proven, would get a place without waiting.
     pub fn has_room_for(&self, contact: &Contact) -> bool {
-        let depth = self.own_id.shared_prefix(&contact.eid.key());
+        let depth = self.own_id.shared_prefix(&self.config.ids.of(&contact.eid));
         self.bucket(depth).len() < self.config.k && self.subnet_has_room(contact, depth)
     }
 

@@ -7,12 +7,13 @@ use std::time::Duration;
 use snow::{Builder, HandshakeState};
 
 use super::TicketKeys;
+use crate::lagrix::Credential;
 use crate::{Eid, Identity, Network, Primitives};
 
 const ANONYMOUS: u8 = 0;
 const IDENTIFIED: u8 = 1;
 /// Above the longest handshake message.
-const MESSAGE_BYTES: usize = 160;
+pub const HANDSHAKE_BYTES: usize = 296;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("the handshake failed")]
@@ -35,6 +36,26 @@ impl Initiator {
         caller: Option<&Identity>,
         node: &Eid,
     ) -> Result<(Self, Vec<u8>), HandshakeFailed> {
+        let payload = caller.map(|caller| caller.eid().0);
+        Self::begin(network, caller, payload.as_ref().map_or(&[], |eid| eid), node)
+    }
+
+    /// For a super-node, which shows its credential in place of its EID.
+    pub fn start_with(
+        network: &Network,
+        caller: &Identity,
+        credential: &Credential,
+        node: &Eid,
+    ) -> Result<(Self, Vec<u8>), HandshakeFailed> {
+        Self::begin(network, Some(caller), &credential.encode(), node)
+    }
+
+    fn begin(
+        network: &Network,
+        caller: Option<&Identity>,
+        payload: &[u8],
+        node: &Eid,
+    ) -> Result<(Self, Vec<u8>), HandshakeFailed> {
         let pattern = if caller.is_some() { IDENTIFIED } else { ANONYMOUS };
         let (prologue, node_key) =
             (prologue(network, node), (network.primitives().exchange_key)(node));
@@ -48,8 +69,7 @@ impl Initiator {
             }
             None => builder.build_initiator()?,
         };
-        let payload = caller.map(|caller| caller.eid().0);
-        let noise = write(&mut state, payload.as_ref().map_or(&[], |eid| eid))?;
+        let noise = write(&mut state, payload)?;
         Ok((Self(Box::new(state)), [&[pattern], &noise[..]].concat()))
     }
 
@@ -94,15 +114,28 @@ impl Responder {
     }
 
     pub fn respond(&self, request: &[u8]) -> Result<Granted, HandshakeFailed> {
+        self.respond_to_any(request).map(|(granted, _)| granted)
+    }
+
+    /// Also gives the credential that a super-node has shown. The caller has proved its node key,
+    /// and its wallet's signature is still unchecked.
+    pub fn respond_to_any(
+        &self,
+        request: &[u8],
+    ) -> Result<(Granted, Option<Credential>), HandshakeFailed> {
         let (&pattern, noise) = request.split_first().ok_or(HandshakeFailed)?;
         let builder = builder(pattern, self.primitives)?
             .prologue(&self.prologue)?
             .local_private_key(&self.secret)?;
         let mut state = builder.build_responder()?;
-        let mut claimed = Eid([0; 32]);
-        let holder = match (state.read_message(noise, &mut claimed.0)?, state.get_remote_static()) {
-            (0, None) => None,
-            (32, Some(proven))
+        let mut payload = [0; Credential::BYTES];
+        let length = state.read_message(noise, &mut payload)?;
+        let credential = Credential::parse(&payload[..length]).ok();
+        let claimed = (credential.map(|credential| credential.node_key))
+            .or_else(|| payload[..length].try_into().ok().map(Eid));
+        let holder = match (claimed, state.get_remote_static()) {
+            (None, None) if length == 0 => None,
+            (Some(claimed), Some(proven))
                 if (self.primitives.exchange_key)(&claimed).is_some_and(|key| key == proven) =>
             {
                 Some(claimed)
@@ -113,7 +146,7 @@ impl Responder {
         let noise = write(&mut state, &lifetime_ms.to_be_bytes())?;
         let (to_node, from_node) = state.dangerously_get_raw_split();
         let keys = TicketKeys::new(&from_node, &to_node);
-        Ok(Granted { keys, holder, lifetime: self.lifetime, noise })
+        Ok((Granted { keys, holder, lifetime: self.lifetime, noise }, credential))
     }
 }
 
@@ -132,7 +165,7 @@ fn prologue(network: &Network, node: &Eid) -> Vec<u8> {
 }
 
 fn write(state: &mut HandshakeState, payload: &[u8]) -> Result<Vec<u8>, HandshakeFailed> {
-    let mut message = [0; MESSAGE_BYTES];
+    let mut message = [0; HANDSHAKE_BYTES];
     let length = state.write_message(payload, &mut message)?;
     Ok(message[..length].to_vec())
 }

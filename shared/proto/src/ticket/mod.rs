@@ -5,7 +5,7 @@ mod keys;
 mod replay;
 mod token;
 
-pub use handshake::{Granted, HandshakeFailed, Initiator, Responder};
+pub use handshake::{Granted, HANDSHAKE_BYTES, HandshakeFailed, Initiator, Responder};
 pub use keys::{Ticket, TicketKeys};
 pub use replay::ReplayWindow;
 pub use token::TokenIssuer;

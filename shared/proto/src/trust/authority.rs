@@ -79,8 +79,10 @@ impl Authority<'_> {
         let mut voters = certificate.votes.iter().map(|vote| vote.voter);
         // Nobody can say afterwards which nodes an open overlay had.
         if self.membership.is_open() {
+            // Under `evm` a voter's key says nothing: a replica checks it when the vote is new.
+            let is_evm = self.membership.super_nodes().is_some();
             return certificate.roster_version == 0
-                && voters.all(|voter| self.membership.admits(&voter));
+                && (is_evm || voters.all(|voter| self.membership.admits(&voter)));
         }
         self.roster(certificate.roster_version).is_some_and(|roster| {
             Jury::of(roster.placement(), &evidence.eid().key(), evidence.kind()).is_majority(voters)

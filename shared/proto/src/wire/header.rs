@@ -54,6 +54,9 @@ pub enum MessageType {
     Meshline = 0xB1,
     GetHealth = 0xE0,
     Health = 0xE1,
+    GetCredential = 0xD0,
+    Credential = 0xD1,
+    Vouch = 0xD2,
     Error = 0xFF,
 }
 

@@ -14,6 +14,8 @@ pub enum Kind {
     Name = 3,
     /// A [`Proven`](crate::routes::Proven) Meshline route.
     Route = 4,
+    /// A [`RoutingRecord`](crate::lagrix::RoutingRecord), under its NodeID.
+    SuperNode = 8,
 }
 
 impl Kind {

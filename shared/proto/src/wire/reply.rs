@@ -13,6 +13,7 @@ use crate::signature::Signature;
 const CATCHING_UP: u8 = 0x01;
 const CLOCK_UNSYNCHRONISED: u8 = 0x02;
 const HAS_CLOCK: u8 = 0x04;
+const HAS_WALLET: u8 = 0x08;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply<B> {
@@ -68,6 +69,8 @@ pub enum Reply<B> {
     /// The answer to a [`Question`](crate::routes::Question).
     Meshline(B),
     Health(Health),
+    /// A [`Credential`](crate::lagrix::Credential).
+    Credential(B),
     Error(Refusal),
 }
 
@@ -86,13 +89,15 @@ pub struct Pong {
     pub is_clock_unsynchronised: bool,
     /// Its wall clock, in the answer to a HELLO.
     pub unix_ms: Option<u64>,
+    /// The overlay admits by a registry, and `eid` is a NodeID.
+    pub has_wallet: bool,
 }
 
 impl Pong {
     fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         let (eid, generation, roster_version) = (reader.eid()?, reader.u64()?, reader.u32()?);
         let (work_bits, observed, flags) = (reader.u8()?, reader.address()?, reader.u8()?);
-        if flags & !(CATCHING_UP | CLOCK_UNSYNCHRONISED | HAS_CLOCK) != 0 {
+        if flags & !(CATCHING_UP | CLOCK_UNSYNCHRONISED | HAS_CLOCK | HAS_WALLET) != 0 {
             return Err(Malformed);
         }
         Ok(Self {
@@ -103,6 +108,7 @@ impl Pong {
             observed,
             is_catching_up: flags & CATCHING_UP != 0,
             is_clock_unsynchronised: flags & CLOCK_UNSYNCHRONISED != 0,
+            has_wallet: flags & HAS_WALLET != 0,
             unix_ms: (flags & HAS_CLOCK != 0).then(|| reader.u64()).transpose()?,
         })
     }
@@ -118,6 +124,7 @@ impl Pong {
         out.push(
             flag(self.is_catching_up, CATCHING_UP)
                 | flag(self.is_clock_unsynchronised, CLOCK_UNSYNCHRONISED)
+                | flag(self.has_wallet, HAS_WALLET)
                 | flag(self.unix_ms.is_some(), HAS_CLOCK),
         );
         if let Some(unix_ms) = self.unix_ms {
@@ -168,6 +175,7 @@ impl<B> Reply<B> {
             Self::Endorsement { .. } => MessageType::Endorsement,
             Self::Meshline(_) => MessageType::Meshline,
             Self::Health(_) => MessageType::Health,
+            Self::Credential(_) => MessageType::Credential,
             Self::Error(_) => MessageType::Error,
         }
     }
@@ -224,6 +232,7 @@ impl<'a, B: From<&'a [u8]>> Reply<B> {
             MessageType::Meshline => Self::Meshline(reader.counted()?.into()),
             MessageType::Reputation => Self::Reputation(reader.u16()?),
             MessageType::Health => Self::Health(Health::read(reader)?),
+            MessageType::Credential => Self::Credential(reader.counted()?.into()),
             MessageType::Error => Self::Error(Refusal {
                 reason: Reason::from_repr(reader.u8()?).ok_or(Malformed)?,
                 detail: reader.u16()?,
@@ -282,7 +291,9 @@ impl<B: AsRef<[u8]>> Reply<B> {
             }
             Self::Changes(changes) => changes.write(out),
             Self::Reputation(score) => out.extend(score.to_be_bytes()),
-            Self::Summary(bytes) | Self::Meshline(bytes) => put_counted(out, bytes.as_ref()),
+            Self::Summary(bytes) | Self::Meshline(bytes) | Self::Credential(bytes) => {
+                put_counted(out, bytes.as_ref())
+            }
             Self::Error(refusal) => {
                 out.push(refusal.reason as u8);
                 out.extend(refusal.detail.to_be_bytes());

@@ -64,6 +64,10 @@ pub enum Request<B> {
     AskMeshline(B),
     /// "How are you?", between members.
     GetHealth,
+    /// "Which wallet and which key are behind your NodeID?"
+    GetCredential,
+    /// "Is this [`Credential`](crate::lagrix::Credential) an active super-node's?"
+    Vouch(B),
 }
 
 impl<B: AsRef<[u8]>> Request<B> {
@@ -88,6 +92,8 @@ impl<B: AsRef<[u8]>> Request<B> {
             Self::Deliberate(_) => MessageType::Deliberate,
             Self::AskMeshline(_) => MessageType::AskMeshline,
             Self::GetHealth => MessageType::GetHealth,
+            Self::GetCredential => MessageType::GetCredential,
+            Self::Vouch(_) => MessageType::Vouch,
             Self::Ping => MessageType::Ping,
             Self::FindNode(_) => MessageType::FindNode,
             Self::FindValue(..) => MessageType::FindValue,
@@ -144,6 +150,8 @@ impl<'a, B: From<&'a [u8]>> Request<B> {
             MessageType::AskMeshline => Self::AskMeshline(reader.counted()?.into()),
             MessageType::Notice => Self::Notice(reader.eid()?),
             MessageType::GetReputation => Self::GetReputation(reader.eid()?),
+            MessageType::GetCredential => Self::GetCredential,
+            MessageType::Vouch => Self::Vouch(reader.counted()?.into()),
             _ => return Err(Malformed),
         })
     }
@@ -152,7 +160,7 @@ impl<'a, B: From<&'a [u8]>> Request<B> {
 impl<B: AsRef<[u8]>> Request<B> {
     pub fn write(&self, out: &mut Vec<u8>) {
         match self {
-            Self::Ping | Self::Leave | Self::GetHealth => {}
+            Self::Ping | Self::Leave | Self::GetCredential | Self::GetHealth => {}
             Self::FindNode(key) => out.extend(key.0),
             Self::FindValue(kind, key) | Self::Repair(kind, key) | Self::Fetch(kind, key) => {
                 out.push(*kind as u8);
@@ -169,6 +177,7 @@ impl<B: AsRef<[u8]>> Request<B> {
             | Self::SubmitDeed(message)
             | Self::Post(message)
             | Self::AskMeshline(message)
+            | Self::Vouch(message)
             | Self::Deliberate(message) => put_counted(out, message.as_ref()),
             Self::GetFilter { offset } => out.extend(offset.to_be_bytes()),
             Self::GetChanges { position } => out.extend(position.to_be_bytes()),

@@ -51,6 +51,7 @@ fn replies(rng: &mut StdRng) -> [Answer; 13] {
     let reason = Reason::from_repr(rng.random_range(1..=30)).unwrap();
     [
         Reply::Pong(Pong {
+            has_wallet: rng.random(),
             is_clock_unsynchronised: rng.random(),
             unix_ms: rng.random::<bool>().then(|| rng.random()),
             is_catching_up: rng.random(),

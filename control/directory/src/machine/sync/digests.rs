@@ -42,7 +42,8 @@ pub(in crate::machine) struct Digests {
     network: Network,
     tables: Arc<Tables>,
     holders: Arc<Placement>,
-    secrets: BTreeMap<Eid, SipHasher13>,
+    /// Each with the peer's key that it comes from.
+    secrets: BTreeMap<Eid, (Option<Eid>, SipHasher13)>,
     /// By peer and shard. A shard with no keys for a peer has no entry.
     sums: BTreeMap<Eid, BTreeMap<u16, Sum>>,
     /// The shards below this are in the sums.
@@ -53,7 +54,9 @@ pub(in crate::machine) struct Digests {
 
 impl Digests {
     pub fn new(identity: Identity, network: Network, tables: Arc<Tables>) -> Self {
-        let (own, holders) = (identity.eid(), tables.view().duty.placement.clone());
+        let view = tables.view();
+        let (own, holders) =
+            (view.membership.own_name(identity.eid()), view.duty.placement.clone());
         let (secrets, sums, stray_shards) = Default::default();
         Self { identity, own, network, tables, holders, secrets, sums, counted: 0, stray_shards }
     }
@@ -71,6 +74,18 @@ impl Digests {
         (self.holders, self.counted) = (holders, 0);
         self.sums.clear();
         self.stray_shards.clear();
+    }
+
+    /// Counts afresh if a peer's wallet has signed another node key.
+    pub fn follow_keys(&mut self) {
+        let view = self.tables.view();
+        let is_replaced = |(peer, (key, _)): (&Eid, &(Option<Eid>, _))| {
+            view.membership.key_of(peer).is_some_and(|current| Some(current) != *key)
+        };
+        if self.secrets.iter().any(is_replaced) {
+            self.secrets.clear();
+            self.set_holders(self.holders.clone());
+        }
     }
 
     pub fn is_ready(&self) -> bool {
@@ -206,11 +221,14 @@ impl Digests {
         if self.secrets.len() >= MAX_SECRETS {
             self.secrets.clear();
         }
-        *self.secrets.entry(peer).or_insert_with(|| {
+        let (_, secret) = self.secrets.entry(peer).or_insert_with(|| {
             // A key that yields no secret completes no handshake either, so nobody sees its sums.
-            let secret = self.identity.secret_with(&peer, &self.network).unwrap_or_default();
-            SipHasher13::new_with_key(&std::array::from_fn(|i| secret[i]))
-        })
+            let key = self.tables.view().membership.key_of(&peer);
+            let secret = key.and_then(|key| self.identity.secret_with(&key, &self.network));
+            let secret = secret.unwrap_or_default();
+            (key, SipHasher13::new_with_key(&std::array::from_fn(|i| secret[i])))
+        });
+        *secret
     }
 }
 

@@ -24,6 +24,7 @@ pub fn of(request: MessageType) -> u32 {
         | MessageType::SlashCommit => 4,
         MessageType::Hello | MessageType::Repair | MessageType::GetReputation => 20,
         MessageType::Handshake
+        | MessageType::Vouch
         | MessageType::Sync
         | MessageType::Leave
         | MessageType::Announce

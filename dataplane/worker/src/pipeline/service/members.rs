@@ -37,6 +37,9 @@ impl Service {
             Request::Deliberate(message) => {
                 return self.name_job(now, asker, NameStep::Deliberate(member), message, body);
             }
+            Request::Store(Kind::SuperNode, record) => {
+                return self.store_routing_record(asker, member, record, body);
+            }
             Request::GetFilter { offset } => return self.filter(offset, body),
             Request::GetHealth => {
                 return answer(Outcome::GetHealth, &Reply::Health(self.health(now)), body);

@@ -1,6 +1,7 @@
 //! Answers a request from the published tables, or passes it to the thread that can.
 
 mod changes;
+mod lagrix;
 mod members;
 mod names;
 mod routes;
@@ -127,6 +128,7 @@ impl Service {
                 self.value(now, key, body)
             }
             Request::Handshake(message) => self.handshake(asker, message, body),
+            Request::GetCredential => self.credential(body),
             _ if asker.ticket.is_none() => {
                 refuse(Outcome::TicketRequired, Reason::TicketRequired, body)
             }
@@ -148,6 +150,8 @@ impl Service {
                 self.route_job(now, asker, RouteStep::Ask, question, body)
             }
             Request::GetReputation(eid) => self.reputation(asker, eid, body),
+            Request::Vouch(credential) => self.vouch(asker, credential, body),
+            Request::FindValue(Kind::SuperNode, key) => self.routing_record(now, key, body),
             request => self.serve_member(now, asker, request, body),
         }
     }
@@ -174,6 +178,7 @@ impl Service {
                 is_catching_up,
                 is_clock_unsynchronised: self.node.tables.clock() != ClockState::Sound,
                 unix_ms,
+                has_wallet: view.membership.super_nodes().is_some(),
             }),
             body,
         )
@@ -227,7 +232,11 @@ impl Service {
         let Some(roster) = self.view.roster_from(version) else {
             let detail = match self.view.membership {
                 Membership::Open { key_bits } => key_bits.into(),
-                Membership::Roster(_) => 0,
+                // A client that enters here would count this node, and take its word on the others.
+                Membership::Evm(ref book) if !book.is_active(&self.node.eid) => {
+                    return refuse(Outcome::GetRoster, Reason::NotMember, body);
+                }
+                Membership::Roster(_) | Membership::Evm(_) => 0,
             };
             return answer(
                 Outcome::GetRoster,

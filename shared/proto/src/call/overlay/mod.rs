@@ -106,11 +106,12 @@ pub struct Overlay<T> {
 }
 
 impl<T> Overlay<T> {
-    pub fn new<U>(caller: Caller<U>, membership: Membership, config: RoutingConfig) -> Self {
+    pub fn new<U>(mut caller: Caller<U>, membership: Membership, config: RoutingConfig) -> Self {
+        membership.super_nodes().into_iter().for_each(|book| caller.admit_by(book.clone()));
         Self {
             rng: SmallRng::seed_from_u64(caller.seed()),
             caller: caller.retag(),
-            config,
+            config: RoutingConfig { ids: membership.ids(), ..config },
             rosters: membership.roster().into_iter().cloned().collect(),
             membership,
             downloads: BTreeMap::new(),
@@ -209,7 +210,10 @@ impl<T> Overlay<T> {
     fn known_addresses(&self, member: &Eid) -> Vec<SocketAddr> {
         let listed = self.membership.roster().and_then(|roster| roster.member(member));
         let last = self.members.get(member).and_then(|whereabouts| whereabouts.address);
-        let seed = self.seeds.closest(member.key(), 1).filter(|contact| contact.eid == *member);
+        let seed = self
+            .seeds
+            .closest(self.config.ids.of(member), 1)
+            .filter(|contact| contact.eid == *member);
         let listed = listed.into_iter().flat_map(|listed| &listed.addresses).copied();
         listed.chain(last).chain(seed.map(|contact| contact.address)).collect()
     }
@@ -246,7 +250,7 @@ impl<T> Overlay<T> {
 
     fn seek(&mut self, member: Eid) {
         if !self.lookups.values().any(|(_, goal)| goal.is_finding(member)) {
-            self.start_lookup(member.key(), Goal::Find(member));
+            self.start_lookup(self.config.ids.of(&member), Goal::Find(member));
         }
     }
 
@@ -349,12 +353,13 @@ impl<T> Overlay<T> {
             self.events.push_back(Event::Silent(*peer));
         }
         let Some((lookup, _)) = self.lookups.get_mut(&id) else { return };
+        lookup.is_in_doubt |= answer == Err(Failure::Unchecked);
         let Ok(Reply::Nodes(contacts)) = answer else { return lookup.failed(peer) };
-        let own = self.caller.identity().map(crate::Identity::eid);
+        let own = self.caller.name();
         let admitted = |c: &Contact| {
             let is_in_scope =
                 !self.membership.is_open() || Scope::may_name(peer.address.ip(), c.address.ip());
-            c.is_unicast() && is_in_scope && self.membership.admits(&c.eid)
+            c.is_unicast() && is_in_scope && self.membership.may_admit(&c.eid)
         };
         let named = Contact::list(&contacts).count();
         let contacts: Vec<_> = Contact::list(&contacts).filter(admitted).collect();

@@ -1,0 +1,60 @@
+//! The requests of an overlay that admits by a registry.
+
+use iacp_planes::{Outcome, SuperNodeJob, SuperNodeStep};
+use iacp_proto::lagrix::{Credential, RoutingRecord};
+use iacp_proto::wire::{Malformed, Reason, Reply};
+use iacp_proto::{Eid, Key, Now};
+
+use super::{Asker, Response, Service, answer, later, refuse};
+
+impl Service {
+    pub(super) fn credential(&self, body: &mut Vec<u8>) -> Response {
+        match self.view.membership.super_nodes().and_then(|book| book.own_encoded()) {
+            Some(own) => answer(Outcome::SuperNode, &Reply::Credential(own), body),
+            None => refuse(Outcome::Malformed, Reason::Malformed, body),
+        }
+    }
+
+    pub(super) fn routing_record(&self, now: Now, key: Key, body: &mut Vec<u8>) -> Response {
+        let Some(book) = self.view.membership.super_nodes() else {
+            return refuse(Outcome::Malformed, Reason::Malformed, body);
+        };
+        book.read_record(&Eid(key.0), now.unix_ms, |items| {
+            answer(Outcome::SuperNode, &Reply::Value { roster_version: 0, items }, body)
+        })
+    }
+
+    pub(super) fn vouch(
+        &mut self,
+        asker: &Asker<'_>,
+        bytes: &[u8],
+        body: &mut Vec<u8>,
+    ) -> Response {
+        self.super_node_job(asker, Credential::parse(bytes).map(SuperNodeStep::Vouch), body)
+    }
+
+    pub(super) fn store_routing_record(
+        &mut self,
+        asker: &Asker<'_>,
+        member: Eid,
+        bytes: &[u8],
+        body: &mut Vec<u8>,
+    ) -> Response {
+        let step = RoutingRecord::parse(bytes).map(|record| SuperNodeStep::Store(member, record));
+        self.super_node_job(asker, step, body)
+    }
+
+    fn super_node_job(
+        &mut self,
+        asker: &Asker<'_>,
+        step: Result<SuperNodeStep, Malformed>,
+        body: &mut Vec<u8>,
+    ) -> Response {
+        let (Some(_), Ok(step)) = (self.view.membership.super_nodes(), step) else {
+            return refuse(Outcome::Malformed, Reason::Malformed, body);
+        };
+        self.has_work_for_verify = true;
+        let job = SuperNodeJob { requester: self.requester(asker), step };
+        later(self.lanes().super_nodes.push(job), Outcome::SuperNode, body)
+    }
+}
