@@ -3,7 +3,7 @@
 use vt100::{Cell, Color, Screen};
 
 const CELL_WIDTH: u16 = 8;
-const CELL_HEIGHT: u16 = 17;
+const CELL_HEIGHT: u16 = 15;
 const BACKGROUND: &str = "#14171c";
 
 /// Whether it is inverted, and the attributes of its text.
@@ -46,7 +46,7 @@ pub fn svg(screen: &Screen) -> String {
                 let (x, width) = (word[0].0 * CELL_WIDTH, word.len() as u16 * CELL_WIDTH);
                 lines.push(format!(
                     "<text x=\"{x}\" y=\"{}\" textLength=\"{width}\" {attributes}>{text}</text>",
-                    y + 13
+                    y + 12
                 ));
             }
         }
