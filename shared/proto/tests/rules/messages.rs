@@ -19,7 +19,7 @@ fn written(write: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
     bytes
 }
 
-fn requests(rng: &mut StdRng) -> [Request<Vec<u8>>; 14] {
+fn requests(rng: &mut StdRng) -> [Request<Vec<u8>>; 15] {
     [
         Request::Ping,
         Request::GetHealth,
@@ -40,7 +40,7 @@ fn requests(rng: &mut StdRng) -> [Request<Vec<u8>>; 14] {
     ]
 }
 
-fn replies(rng: &mut StdRng) -> [Answer; 13] {
+fn replies(rng: &mut StdRng) -> [Answer; 14] {
     let (roster_version, generation) = (rng.random(), rng.random());
     let observed = if rng.random() { address(1) } else { (rng.random::<[u16; 8]>(), 9).into() };
     let (eid, work_bits) = (Eid(rng.random()), rng.random());
