@@ -6,6 +6,7 @@ mod config;
 mod cores;
 #[cfg(test)]
 mod generated;
+mod logging;
 mod node;
 mod output;
 
@@ -50,5 +51,6 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
+    logging::flush();
     output.finish(result)
 }

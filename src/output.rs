@@ -50,6 +50,12 @@ impl Failure {
     pub fn with(self, fields: Value) -> Self {
         Self { fields, ..self }
     }
+
+    pub fn into_json(self) -> Value {
+        let mut object = if let Value::Object(fields) = self.fields { fields } else { Map::new() };
+        object.insert("error".into(), self.cause.into());
+        object.into()
+    }
 }
 
 impl From<anyhow::Error> for Failure {
@@ -137,13 +143,12 @@ impl Output {
         }
     }
 
-    fn fail(self, Failure { exit, cause, fields, is_summary }: Failure) -> ExitCode {
-        if self.is_json && !is_summary {
-            let mut object = if let Value::Object(fields) = fields { fields } else { Map::new() };
-            object.insert("error".into(), cause.into());
-            self.print(&object, "");
+    fn fail(self, failure: Failure) -> ExitCode {
+        let exit = failure.exit;
+        if self.is_json && !failure.is_summary {
+            self.print(&failure.into_json(), "");
         } else {
-            _ = writeln!(std::io::stderr(), "iacp: {cause}");
+            _ = writeln!(std::io::stderr(), "iacp: {}", failure.cause);
         }
         ExitCode::from(exit as u8)
     }
@@ -178,13 +183,4 @@ pub fn timestamp(unix_ms: u64) -> impl Display {
     humantime::format_rfc3339_seconds(
         std::time::UNIX_EPOCH + std::time::Duration::from_millis(unix_ms.min(YEAR_9999_MS)),
     )
-}
-
-/// Logs go to stderr, so that stdout holds only results.
-pub fn start_logging() {
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false)
-        .init();
 }

@@ -11,7 +11,8 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::connection::{Connection, load_key};
-use crate::output::{Exit, Failure, Output, start_logging};
+use crate::logging::{self, LogConfig};
+use crate::output::{Exit, Failure, Output};
 
 #[derive(clap::Subcommand)]
 pub enum Envoy {
@@ -78,7 +79,7 @@ impl Serve {
         let mut config = Config { listen, certificate, key, agents, tunnels };
         config.settle(Path::new(""));
         config.validate().map_err(Failure::usage)?;
-        start_logging();
+        logging::start(LogConfig::default(), None)?;
         let mut signals = Signals::new([SIGINT, SIGTERM]).context("cannot catch signals")?;
         let server = Server::bind(&config, &Watcher::start(connection.config(None))?)?;
         let (listen, agents) = (server.address(), config.subjects().len());

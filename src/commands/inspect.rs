@@ -64,6 +64,7 @@ fn summary(status: &Status) -> String {
             )
         ],
         row!["backend", format!("{} ({})", status.backend, status.backend_reason)],
+        row!["http", status.api.map_or("off".to_owned(), |address| address.to_string())],
         row!["admission", status.admission()],
         row!["state", status.state()],
         row!["peers", status.peers],

@@ -27,6 +27,9 @@ mod supernode;
 mod top;
 mod trust;
 
+pub use self::publish::stored_json;
+pub use self::resolve::write_answer;
+pub use self::trust::filed_json;
 use crate::config::ConfigSource;
 use crate::output::{Failure, Output};
 

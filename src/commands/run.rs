@@ -5,8 +5,9 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use crate::config::ConfigSource;
+use crate::logging;
 use crate::node::{Node, Plan, Status, supervisor};
-use crate::output::{Failure, Output, start_logging};
+use crate::output::{Failure, Output};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -24,6 +25,7 @@ impl Run {
         serve(plan, self.stop_with, |node| {
             let status = node.status();
             log_start(&status, buffer_bytes);
+            logging::flush();
             output.print(
                 &status,
                 format!("ready: node {} listens on {}", status.eid, status.listen[0]),
@@ -34,7 +36,7 @@ impl Run {
 
 /// Runs a node until it is told to stop.
 pub fn serve(plan: Plan, parent: Option<u32>, on_ready: impl FnOnce(&Node)) -> Result<(), Failure> {
-    start_logging();
+    logging::start(plan.config.log, Some(&plan.cores.housekeeping))?;
     // With SIGXFSZ caught, a limit on file size is a failed write like any other.
     let mut signals =
         Signals::new([SIGHUP, SIGINT, SIGTERM, SIGXFSZ]).context("cannot catch signals")?;

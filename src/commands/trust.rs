@@ -131,9 +131,23 @@ fn file(
     output: Output,
     act: impl FnOnce(&mut Client) -> Result<Filed, Error>,
 ) -> Result<(), Failure> {
-    let failure = |error| Failure::from(error).with(json!({ "eid": eid }));
-    let mut client = connection.connect(None).map_err(failure)?;
-    let Filed { entry, is_new, replicas, needed } = act(&mut client).map_err(failure)?;
+    let mut client = connection.connect(None).map_err(|error| failure(eid, error))?;
+    let (fields, text) = describe(eid, act(&mut client).map_err(|error| failure(eid, error))?);
+    output.print(&fields, text);
+    Ok(client.settle(REPAIR_PATIENCE)?)
+}
+
+/// What `revoke --json` prints.
+pub fn filed_json(eid: Eid, result: Result<Filed, Error>) -> Value {
+    result.map_or_else(|error| failure(eid, error).into_json(), |filed| describe(eid, filed).0)
+}
+
+fn failure(eid: Eid, error: Error) -> Failure {
+    Failure::from(error).with(json!({ "eid": eid }))
+}
+
+/// For scripts, and for people.
+fn describe(eid: Eid, Filed { entry, is_new, replicas, needed }: Filed) -> (Value, String) {
     let (verb, details) = match &entry.evidence {
         Evidence::Revocation(it) => {
             ("revoked", json!({ "reason": it.cause(), "successor": it.successor() }))
@@ -156,6 +170,5 @@ fn file(
     let earlier = if is_new { "" } else { "; it was on the ledger already" };
     rows.push(row!["certified", format!("{date}, by {votes} votes{earlier}")]);
     rows.push(row!["replicas", format!("{replicas} have it on disk, {needed} needed")]);
-    output.print(&fields, table(rows));
-    Ok(client.settle(REPAIR_PATIENCE)?)
+    (fields, table(rows))
 }

@@ -20,6 +20,8 @@ pub fn is_reloadable(section: &str, key: &str) -> bool {
         "records" => Reloads::AllBut(&[]),
         "limits" => Reloads::AllBut(&["table_slots"]),
         "sessions" => Reloads::AllBut(&["socket", "limit", "idle", "recheck"]),
+        "api" => Reloads::AllBut(&iacp_api::Config::FIXED_KEYS),
+        "log" => Reloads::AllBut(&["format"]),
         "federation" => Reloads::AllBut(&iacp_fams::Config::FIXED_KEYS),
         _ => Reloads::Only(&[]),
     };

@@ -25,6 +25,7 @@ pub use self::change::Change;
 pub use self::seed::Seed;
 pub use self::source::{ConfigSource, Setting};
 use crate::cores::CoresConfig;
+use crate::logging::LogConfig;
 
 /// What `init` and `dev` call a config.
 pub const FILE_NAME: &str = "iacp.toml";
@@ -74,6 +75,11 @@ pub struct Config {
     pub limits: LimitsConfig,
     /// See [sessions.md](sessions.md).
     pub sessions: SessionsConfig,
+    /// The HTTP API, the metrics and the probes. A source is one IPv4 address or one IPv6 /64. See
+    /// [http.md](http.md#limits).
+    pub api: iacp_api::Config,
+    /// See [monitoring.md](monitoring.md#the-log).
+    pub log: LogConfig,
     /// Without this section the node has no federation gateway. See [federation.md](federation.md).
     pub federation: Option<iacp_fams::Config>,
     /// Off unless the section is there.
@@ -134,6 +140,8 @@ impl Default for Config {
             quorum: QuorumConfig::default(),
             limits: LimitsConfig::default(),
             sessions: SessionsConfig::default(),
+            api: iacp_api::Config::default(),
+            log: LogConfig::default(),
             federation: None,
             meshline: None,
             envoy: None,
@@ -181,6 +189,7 @@ impl Config {
             .chain(&mut self.key)
             .chain(&mut self.admission.roster)
             .chain(&mut self.sessions.socket)
+            .chain(&mut self.api.publisher_key)
         {
             *path = base.join(&path);
         }
@@ -195,7 +204,7 @@ impl Config {
     }
 
     fn validate(&self) -> anyhow::Result<()> {
-        let Self { dataplane, routing, records, limits, quorum, sessions, .. } = self;
+        let Self { dataplane, routing, records, limits, quorum, sessions, api, .. } = self;
         let rate = |key, value: u32| (key, value as usize, 1..=LimitsConfig::MAX_RATE as usize);
         let counts = [
             ("the number of listen addresses", self.listen.len(), 1..=MAX_LISTEN_ADDRESSES),
@@ -218,6 +227,17 @@ impl Config {
             ("sessions.limit", sessions.limit, 1..=SessionsConfig::MAX_SESSIONS),
             ("sessions.per_source", sessions.per_source, 1..=u32::MAX as usize),
             rate("sessions.frame_rate", sessions.frame_rate),
+            ("api.connections", api.connections, 1..=iacp_api::Config::MAX_CONNECTIONS),
+            (
+                "api.connections_per_source",
+                api.connections_per_source,
+                1..=iacp_api::Config::MAX_CONNECTIONS,
+            ),
+            ("api.streams", api.streams, 0..=iacp_client::Watcher::MAX_SUBSCRIPTIONS),
+            ("api.stamp_bits", api.stamp_bits.into(), 0..=iacp_api::Config::MAX_STAMP_BITS.into()),
+            rate("api.read_rate", api.read_rate),
+            rate("api.write_rate", api.write_rate),
+            ("log.rate", self.log.rate as usize, 1..=LogConfig::MAX_RATE as usize),
             rate("limits.prefix_rate", limits.prefix_rate),
             rate("limits.contact_rate", limits.contact_rate),
             rate("limits.ticket_rate", limits.ticket_rate),
@@ -279,6 +299,8 @@ impl Config {
             ("quorum.decay_after", quorum.decay_after, moment..=YEAR),
             ("quorum.rehabilitation", quorum.rehabilitation, moment..=YEAR),
             ("quorum.round_timeout", quorum.round_timeout, moment..=Duration::from_secs(3)),
+            ("api.client_timeout", api.client_timeout, moment..=day),
+            ("api.timeout", api.timeout, moment..=day),
             ("limits.burst", limits.burst, moment..=LimitsConfig::MAX_PERIOD),
             ("limits.cooldown", limits.cooldown, moment..=LimitsConfig::MAX_PERIOD),
             ("sessions.idle", sessions.idle, Duration::from_secs(1)..=day),
@@ -316,6 +338,10 @@ impl Config {
             "dns_server needs a real address and port"
         );
         self.envoy.iter().try_for_each(iacp_xds::Config::validate).context("envoy")?;
+        ensure!(
+            api.publisher_key.is_none() || api.listen.is_none_or(|it| it.ip().is_loopback()),
+            "api.publisher_key lets every HTTP caller publish, so api.listen must be on loopback: put a proxy that authenticates them in front"
+        );
         if let Some(Err(error)) = self.federation.as_ref().map(iacp_fams::Config::validate) {
             bail!("federation.{error}");
         }

@@ -101,6 +101,10 @@ impl std::fmt::Display for Setting {
 }
 
 impl Setting {
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
     /// Takes the first reading of the value that suits the key: TOML, a string, a list of one string.
     pub fn apply(&self, table: &mut Table) -> anyhow::Result<()> {
         let bare = Value::from(self.value.as_str());

@@ -9,6 +9,7 @@ use iacp_planes::Fabric;
 use super::reload::Dials;
 use super::timesheet::{Meter, Timesheet};
 use crate::cores::{CpuList, pin, thread_id};
+use crate::logging;
 
 #[derive(Clone, Debug)]
 pub struct Hand {
@@ -36,7 +37,7 @@ pub struct Crew {
 }
 
 impl Crew {
-    /// Enrols the calling thread as housekeeping.
+    /// Enrols the calling thread and the log's as housekeeping.
     pub fn new(fabric: Arc<Fabric>, housekeeping: &CpuList) -> anyhow::Result<Self> {
         pin(housekeeping).context("cores.housekeeping")?;
         // A node without one of its threads would answer wrongly, which is worse than not at all.
@@ -46,12 +47,9 @@ impl Crew {
             std::process::abort();
         }));
         let main = Hand::new("housekeeping", "main", thread_id());
-        Ok(Self {
-            dials: Dials::default(),
-            fabric,
-            roll: Arc::new(Mutex::new(vec![main])),
-            handles: Vec::new(),
-        })
+        let log = logging::writer().map(|id| Hand::new("housekeeping", "log", id));
+        let roll = Arc::new(Mutex::new([main].into_iter().chain(log).collect()));
+        Ok(Self { dials: Dials::default(), fabric, roll, handles: Vec::new() })
     }
 
     pub fn roll(&self) -> Roll {
@@ -78,6 +76,7 @@ impl Crew {
                 _ = report.send(Ok(thread_id()));
                 if let Err(error) = run(state) {
                     tracing::error!("a {role} thread has failed, so the node stops: {error:#}");
+                    logging::flush();
                     std::process::exit(1);
                 }
             }

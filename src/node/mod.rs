@@ -1,6 +1,7 @@
 //! Wires the planes together and starts their threads.
 
 pub mod admin;
+mod api;
 pub mod backup;
 pub mod cluster;
 mod crew;
@@ -69,6 +70,7 @@ impl Plan {
                 .try_for_each(|admission| check_membership(&admission.membership(), eid))
                 .map_err(Failure::usage)?;
         }
+        api::load_publisher(&config).map_err(Failure::usage)?;
         if let Some(federation) = &config.federation {
             iacp_federation::Tls::load(federation).context("federation").map_err(Failure::usage)?;
         }
@@ -107,6 +109,8 @@ pub struct Node {
     desk: Arc<admin::Desk>,
     backstage: Arc<Backstage>,
     leave_timeout: Duration,
+    /// Its thread would end with its last user, and `status` would still list it.
+    _watcher: iacp_client::Watcher,
     /// Dropped last: the lock must outlast the store.
     _data_dir: DataDir,
 }
@@ -123,6 +127,7 @@ impl Node {
             cores.workers.len(),
             config.dataplane.socket_buffer_bytes,
         )?;
+        let api = api::bind(&config)?;
         let address = config.advertise.unwrap_or(listeners[0][0].address());
         let admission = admission.map_or_else(|| roster_of_one(&config, &identity, address), Ok)?;
         let eid = admission.membership().own_name(identity.eid());
@@ -193,7 +198,12 @@ impl Node {
             started: Now::read(),
             federation,
             evm,
+            api: api.as_ref().map(|api| api.address),
         });
+        if let Some(api) = api {
+            let clients = (own_node.clone(), watcher.clone());
+            api.start(&mut crew, &config, &cores.housekeeping, clients, observatory.clone())?;
+        }
         let dials = std::mem::take(&mut crew.dials);
         let desk = admin::Desk::new(&observatory, origin, dials, identity, snapshots, own_node);
         let (socket, shared) = (admin::bind(data_dir.path())?, desk.clone());
@@ -204,6 +214,7 @@ impl Node {
             desk,
             backstage,
             leave_timeout: config.repair.leave_timeout,
+            _watcher: watcher,
             _data_dir: data_dir,
         })
     }

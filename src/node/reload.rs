@@ -35,6 +35,7 @@ pub struct Dials {
     pub control: Dial<ControlTuning>,
     pub relay: Dial<SessionsConfig>,
     pub seeds: Option<mpsc::Sender<Vec<Seed>>>,
+    pub(super) api: Option<Arc<super::api::Steward>>,
 }
 
 impl Dials {
@@ -46,6 +47,8 @@ impl Dials {
         self.control.set(&ControlTuning { policy, has_bootstrap: !bootstrap.is_empty() });
         self.relay.set(&sessions);
         self.seeds.iter().for_each(|seeds| _ = seeds.send(bootstrap.clone()));
+        self.api.iter().for_each(|api| api.tune(config));
+        crate::logging::tune(config.log);
         let started = Instant::now();
         while !self.are_taken() && started.elapsed() < PATIENCE {
             let bells =
@@ -56,7 +59,7 @@ impl Dials {
     }
 
     fn are_taken(&self) -> bool {
-        let Self { workers, verifiers, control, relay, seeds: _ } = self;
+        let Self { workers, verifiers, control, relay, seeds: _, api: _ } = self;
         workers.is_taken() && verifiers.is_taken() && control.is_taken() && relay.is_taken()
     }
 }

@@ -16,6 +16,7 @@ use super::lagrix::{self, EvmStatus, SuperNode};
 use super::sessions::ReadTally;
 use super::timesheet::{ThreadTimes, WorkerStatus};
 use crate::cores::{CpuList, affinity_of};
+use crate::logging::{self, LogCounts};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Status {
@@ -25,6 +26,8 @@ pub struct Status {
     pub uptime_s: u64,
     pub network: String,
     pub listen: Vec<SocketAddr>,
+    /// Where HTTP is served.
+    pub api: Option<SocketAddr>,
     pub backend: BackendKind,
     pub backend_reason: String,
     pub peers: usize,
@@ -55,6 +58,7 @@ pub struct Status {
     pub incidents: BTreeMap<String, u64>,
     pub queues: Vec<LaneReport>,
     pub sockets: Vec<ListenerReport>,
+    pub log: LogCounts,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -127,6 +131,7 @@ pub(super) struct Observatory {
     pub threads: Roll,
     pub sessions: Option<ReadTally>,
     pub started: Now,
+    pub api: Option<SocketAddr>,
     pub federation: Option<std::sync::Arc<iacp_federation::Handle>>,
     pub evm: Option<lagrix::Running>,
 }
@@ -155,6 +160,7 @@ impl Observatory {
                 .iter()
                 .map(Listener::address)
                 .collect(),
+            api: self.api,
             backend: self.backend.kind,
             backend_reason: self.backend.reason.clone(),
             peers: view.contacts.len(),
@@ -185,6 +191,7 @@ impl Observatory {
             incidents: sum(counters().flat_map(Counters::incidents)),
             queues: fabric.report(),
             sockets: self.sockets.iter().flat_map(Listener::report).collect(),
+            log: logging::counts(),
         }
     }
 

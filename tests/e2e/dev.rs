@@ -45,6 +45,14 @@ fn dev_runs_seven_nodes_as_documented(backend: Backend) {
     assert_mentions(&outputs[0], &["nominal", "https://sample.example"]);
     assert_mentions(&outputs[3], &["nominal", "192.0.2.7:443"]);
 
+    let url = banner.lines().find_map(|line| line.trim().strip_prefix("curl http://")).unwrap();
+    let (address, path) = url.split_at(url.find('/').unwrap());
+    assert_eq!(address, format!("127.0.0.1:{}", site.address(80).port()));
+    if backend != Backend::AfXdp {
+        let http = Http(address.parse().unwrap());
+        wait_until("a resolve over HTTP", || http.get(path).status == 200);
+    }
+
     kill(pids[3], Signal::SIGKILL).unwrap();
     wait_until("dev to notice", || dev.stderr().contains("node 3 has ended"));
     site.cli(&format!("unpublish --key agent.key --via {} --timeout 30s", site.address(1))).ok();

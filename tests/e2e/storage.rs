@@ -34,6 +34,7 @@ fn assert_refuses_serves_and_heals(overlay: &Overlay, mut held: Vec<Record>) -> 
     assert_eq!(overlay.held_by(0, more[0].eid()), []);
     overlay.assert_resolves(0, &held);
     let process = overlay.nodes[0].process();
+    wait_until("the log", || process.stderr().contains("writes are refused"));
     assert_eq!(process.stderr().matches("writes are refused").count(), 1);
 
     process.limit_file_size(None);

@@ -2,9 +2,11 @@
 #![forbid(unsafe_code)]
 
 mod envoy;
+mod http;
 mod names;
 mod overlay;
 mod revocations;
+mod scrapes;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -35,6 +37,10 @@ enum Subject {
     Names(names::Options),
     /// What watched agents cost while idle, and how soon a real Envoy follows a change
     Envoy(envoy::Options),
+    /// Resolves over HTTP beside the library's
+    Http(http::Options),
+    /// One node's read rate with a scrape every second, and without
+    Scrapes(scrapes::Options),
 }
 
 fn main() -> Result<()> {
@@ -45,12 +51,20 @@ fn main() -> Result<()> {
         Subject::Revocations(subject) => revocations::run(subject, &iacp, options.port),
         Subject::Envoy(subject) => envoy::run(subject, &iacp, options.port),
         Subject::Names(subject) => names::run(subject, &iacp, options.port),
+        Subject::Http(subject) => http::run(subject, &iacp, options.port),
+        Subject::Scrapes(subject) => scrapes::run(subject, &iacp, options.port),
     }
 }
 
 fn timed(act: impl FnOnce() -> Result<()>) -> Result<Duration> {
     let started = Instant::now();
     act().map(|()| started.elapsed())
+}
+
+fn median(figures: impl IntoIterator<Item = f64>) -> f64 {
+    let mut figures = Vec::from_iter(figures);
+    figures.sort_by(f64::total_cmp);
+    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
 }
 
 /// The median and the 99th, in milliseconds.

@@ -1,6 +1,7 @@
 //! Seven nodes under `iacp dev`, and the commands that run against them.
 
 use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
@@ -9,6 +10,10 @@ use iacp_client::{Client, Config, Identity};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
+
+/// Flags that put the limits out of a benchmark's reach. They are still checked.
+pub const NO_LIMITS: &str = "--set limits.prefix_rate=1000000000 --set limits.ticket_rate=1000000000 \
+    --set api.read_rate=1000000000";
 
 /// A command that stays, until this is dropped.
 pub struct Stream {
@@ -47,17 +52,29 @@ pub struct Overlay {
     dir: TempDir,
     iacp: PathBuf,
     via: String,
+    pub api: SocketAddr,
     publisher: Option<Identity>,
 }
 
 impl Overlay {
     /// With a `publisher`, the roster lists it, and it submits all records.
     pub fn start(iacp: &Path, port: u16, publisher: Option<Identity>) -> Result<Self> {
+        Self::start_with(iacp, port, publisher, "")
+    }
+
+    /// The same with more flags for `iacp dev`.
+    pub fn start_with(
+        iacp: &Path,
+        port: u16,
+        publisher: Option<Identity>,
+        flags: &str,
+    ) -> Result<Self> {
         // Not the temporary folder: that is often memory, where a commit costs nothing.
         let dir = tempfile::Builder::new().prefix("iacp-timings-").tempdir_in("/var/tmp")?;
         let via = format!("127.0.0.1:{port}");
-        let mut overlay = Self { dev: None, dir, iacp: iacp.to_owned(), via, publisher };
-        let mut dev = format!("dev --dir nodes --port {port}");
+        let api = ([127, 0, 0, 1], port.saturating_add(80)).into();
+        let mut overlay = Self { dev: None, dir, iacp: iacp.to_owned(), via, api, publisher };
+        let mut dev = format!("dev --dir nodes --port {port} {flags}");
         if let Some(publisher) = &overlay.publisher {
             overlay.save("publisher", publisher)?;
             dev += &format!(" --publisher {}", publisher.eid());
@@ -93,7 +110,7 @@ impl Overlay {
 
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(&self.iacp);
-        command.arg("--json").args(arguments.split(' ')).current_dir(&self.dir).env_clear();
+        command.arg("--json").args(arguments.split_whitespace()).current_dir(&self.dir).env_clear();
         command.env("IACP_VIA", &self.via).env("IACP_STATE_DIR", "state");
         command.envs(self.publisher.iter().map(|_| ("IACP_PUBLISHER_KEY", "publisher.key")));
         command

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use iacp_proto::call::{
-    Answer, Bootstrap, BootstrapError, Caller, Completion, Directory, Entrance, OperationId,
-    OwnedRequest, Published, Resolution, Task, WriteError,
+    Answer, Bootstrap, BootstrapError, Caller, Completion, Directory, Entrance, Machine,
+    OperationId, OwnedRequest, Published, Resolution, Task, WriteError,
 };
 use iacp_proto::record::Record;
 use iacp_proto::routing::Lookup;
@@ -222,17 +222,30 @@ impl Client {
 
     /// Starts a resolve, whose end comes from [`Client::next_completion`].
     pub fn begin_resolve(&mut self, eid: Eid) -> OperationId {
-        let id = self.directory.begin(Task::Resolve(eid));
-        self.begun_by_hand.insert(id);
-        id
+        self.begin(Task::Resolve(eid))
     }
 
     /// Starts to submit `record` exactly as it is.
     pub fn begin_store(&mut self, record: Record) -> OperationId {
-        self.witness(&record);
-        let id = self.directory.begin(Task::Store(record));
+        self.begin(Task::Store(record))
+    }
+
+    /// Starts any task, whose end comes from [`Client::next_completion`].
+    pub fn begin(&mut self, task: Task) -> OperationId {
+        if let Task::Store(record) = &task {
+            self.witness(record);
+        }
+        let id = self.directory.begin(task);
         self.begun_by_hand.insert(id);
         id
+    }
+
+    /// For an event loop, once [`Client::next_completion`] has no more: how long the client can do
+    /// without another call, unless its file becomes readable or a task is begun.
+    pub fn rest(&self) -> Option<Duration> {
+        let deadline =
+            if self.io.has_input() { Duration::ZERO } else { self.directory.deadline()? };
+        Some(deadline.saturating_sub(Now::read().uptime))
     }
 
     /// Sends what has been begun, and waits up to `timeout` for any operation to end.
@@ -316,6 +329,14 @@ impl Client {
         if self.begun_by_hand.remove(&id) {
             self.set_aside.push_back((id, completion));
         }
+    }
+}
+
+/// It is readable when a datagram has come.
+#[cfg(unix)]
+impl std::os::fd::AsFd for Client {
+    fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+        self.io.as_fd()
     }
 }
 

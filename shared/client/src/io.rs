@@ -41,6 +41,16 @@ impl Io {
         Waker::new(self.poll.registry(), Token(self.sockets.len()))
     }
 
+    /// Whether a socket has more that no further event will announce.
+    pub fn has_input(&self) -> bool {
+        self.sockets.iter().flatten().any(Socket::may_be_readable)
+    }
+
+    #[cfg(unix)]
+    pub fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
+        std::os::fd::AsFd::as_fd(self.poll.registry())
+    }
+
     /// Runs `machine` until `is_done`, or until the uptime `until`. Says whether it is done.
     pub fn drive<M: Machine>(
         &mut self,
@@ -63,7 +73,7 @@ impl Io {
     }
 
     fn receive(&mut self, machine: &mut impl Machine, timeout: Option<Duration>) -> io::Result<()> {
-        let has_input = self.sockets.iter().flatten().any(Socket::may_be_readable);
+        let has_input = self.has_input();
         match self
             .poll
             .poll(&mut self.events, if has_input { Some(Duration::ZERO) } else { timeout })

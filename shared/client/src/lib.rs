@@ -51,6 +51,7 @@ mod push;
 mod route_signer;
 mod routes;
 mod session;
+mod sharing;
 mod state_file;
 mod trust;
 mod watch;

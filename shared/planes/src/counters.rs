@@ -55,7 +55,7 @@ pub enum Outcome {
     /// One datagram of a message that is not yet whole.
     Part,
     HandedOver,
-    /// Under AF_XDP, a frame with a wrong checksum or length.
+    /// Under AF_XDP, a frame with a wrong checksum or length. It and all that follow are drops.
     BadFrame,
     Malformed,
     UnknownVersion,

@@ -67,6 +67,11 @@ impl Record {
         Self::parse(&read_pem(path, RECORD_LABEL)?[0]).map_err(|error| FileError::new(path, error))
     }
 
+    /// Takes its bytes, or what [`Record::save`] wrote. The signature is not checked here.
+    pub fn from_submission(body: &[u8]) -> Result<Self, String> {
+        Self::parse(&unarmoured(body, RECORD_LABEL)?).map_err(|error| error.to_string())
+    }
+
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), FileError> {
         write_pem(path.as_ref(), RECORD_LABEL, [self.as_bytes()])
     }
@@ -80,11 +85,19 @@ impl Record {
 impl Revocation {
     /// Reads what [`Revocation::save`] wrote. The signatures are not checked here.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, FileError> {
-        let (path, problem) = (path.as_ref(), "the certificate is cut short or malformed");
-        let bytes = read_pem(path, REVOCATION_LABEL)?.swap_remove(0);
-        let mut reader = Reader::new(&bytes);
+        let path = path.as_ref();
+        Self::parse(&read_pem(path, REVOCATION_LABEL)?[0]).map_err(|it| FileError::new(path, it))
+    }
+
+    /// Takes its bytes, or what [`Revocation::save`] wrote. The signatures are not checked here.
+    pub fn from_submission(body: &[u8]) -> Result<Self, String> {
+        Ok(Self::parse(&unarmoured(body, REVOCATION_LABEL)?)?)
+    }
+
+    fn parse(bytes: &[u8]) -> Result<Self, &'static str> {
+        let mut reader = Reader::new(bytes);
         let revocation = Self::read(&mut reader).and_then(|read| reader.finish().map(|()| read));
-        revocation.map_err(|_| FileError::new(path, problem))
+        revocation.map_err(|_| "the certificate is cut short or malformed")
     }
 
     /// Whoever has the file can end the key, so it is kept like one: mode 0600, never overwritten.
@@ -183,19 +196,28 @@ fn read_pem(path: &Path, label: &str) -> Result<Vec<Vec<u8>>, FileError> {
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut text))
         .map_err(|error| FileError::new(path, error))?;
+    parse_pem(&text, label).map_err(|problem| FileError::new(path, problem))
+}
+
+/// The first block with this label, or all of `body` if it is no PEM.
+fn unarmoured(body: &[u8], label: &str) -> Result<Vec<u8>, String> {
+    const BEGIN: &[u8] = b"-----BEGIN ";
+    let is_pem = body.windows(BEGIN.len()).any(|window| window == BEGIN);
+    Ok(if is_pem { parse_pem(body, label)?.swap_remove(0) } else { body.to_vec() })
+}
+
+fn parse_pem(text: &[u8], label: &str) -> Result<Vec<Vec<u8>>, String> {
     let wanted = format!("expected a PEM block that starts -----BEGIN {label}-----");
-    let blocks =
-        pem::parse_many(text).map_err(|e| FileError::new(path, format!("{wanted}: {e}")))?;
+    let blocks = pem::parse_many(text).map_err(|e| format!("{wanted}: {e}"))?;
     let found: Vec<_> = blocks
         .iter()
         .filter(|block| block.tag() == label)
         .map(|block| block.contents().to_vec())
         .collect();
     if found.is_empty() {
-        return Err(FileError::new(
-            path,
-            blocks.first().map_or(wanted.clone(), |b| format!("{wanted}, found {:?}", b.tag())),
-        ));
+        return Err(blocks
+            .first()
+            .map_or(wanted.clone(), |b| format!("{wanted}, found {:?}", b.tag())));
     }
     Ok(found)
 }

@@ -8,10 +8,14 @@ use iacp_proto::{Eid, Identity, Member, Roster, RosterDraft};
 use toml::{Table, toml};
 
 use super::Dev;
-use crate::config::{AdmissionMode, Config, ConfigSource, FILE_NAME};
+use crate::config::{AdmissionMode, Config, ConfigSource, FILE_NAME, Setting};
 use crate::cores::{CoreMap, Host};
 use crate::node::{DataDir, load_or_create_node_key};
 use crate::output::Failure;
+
+/// Only node 0 serves HTTP, since nodes cannot share a port.
+const API_KEY: &str = "api.listen";
+const API_OFFSET: u16 = 80;
 
 pub struct NodeFiles {
     pub dir: PathBuf,
@@ -109,7 +113,17 @@ fn plan_node(dev: &Dev, dir: &Path, index: u16, host: &Host) -> anyhow::Result<N
         },
     };
     table.insert("listen".into(), vec![address].into());
-    dev.settings.iter().try_for_each(|setting| setting.apply(&mut table))?;
+    let is_for_it = |setting: &&Setting| index == 0 || setting.key() != API_KEY;
+    dev.settings.iter().filter(is_for_it).try_for_each(|setting| setting.apply(&mut table))?;
+    if index == 0 && table.get("api").is_none_or(|api| api.get("listen").is_none()) {
+        let port = dev
+            .port
+            .checked_add(API_OFFSET)
+            .context("--port plus 80, for HTTP, goes past port 65535")?;
+        let setting: Setting =
+            format!("{API_KEY}=127.0.0.1:{port}").parse().map_err(anyhow::Error::msg)?;
+        setting.apply(&mut table)?;
+    }
     if let Some(admission) = table.get_mut("admission").and_then(toml::Value::as_table_mut)
         && admission.get("mode").and_then(toml::Value::as_str) == Some("pow")
     {

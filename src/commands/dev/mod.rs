@@ -26,7 +26,7 @@ pub struct Dev {
     /// How many nodes to run
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..=256))]
     nodes: u16,
-    /// Node i listens on this port plus i
+    /// Node i listens on this port plus i, and node 0 serves HTTP on this port plus 80
     #[arg(long, default_value_t = 4700, value_parser = clap::value_parser!(u16).range(1..))]
     port: u16,
     /// Keep keys, configs and records here [default: a temporary folder]
@@ -87,6 +87,7 @@ impl Dev {
         } else {
             format!(" --network {network}")
         };
+        let api = layout.nodes[0].config.api.listen.expect("the layout sets it");
         let text = format!(
             "ready: {count} nodes from {first}, in {dir}\n\n\
              Try, in another terminal:\n  \
@@ -94,13 +95,14 @@ impl Dev {
              {program} key new agent.key\n  \
              {program} publish --key agent.key --locator 192.0.2.7:443 --via {first}{flag}\n  \
              {program} resolve $({program} key show agent.key) --via {last}{flag}\n  \
-             {program} status -c {config}\n\n\
+             {program} status -c {config}\n  \
+             curl http://{api}/v1/resolve/{sample}\n\n\
              Ctrl-C stops all nodes.",
             count = self.nodes,
             dir = dir.display(),
             config = quoted(&layout.nodes[0].config_path().to_string_lossy()),
         );
-        output.print(&json!({ "ready": true, "nodes": addresses, "dir": dir.to_string_lossy(), "admin": layout.admin, "sample": sample }), text);
+        output.print(&json!({ "ready": true, "nodes": addresses, "api": api, "dir": dir.to_string_lossy(), "admin": layout.admin, "sample": sample }), text);
     }
 }
 

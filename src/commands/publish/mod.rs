@@ -16,6 +16,7 @@ use iacp_proto::record::{Policy, stamp};
 use serde_json::json;
 
 use self::fleet::Fleet;
+pub use self::report::stored_json;
 use self::report::{published_fields, write_failure};
 use super::connection::{Connection, load_key, span_within};
 use crate::output::{Exit, Failure, Output, row, table, timestamp};

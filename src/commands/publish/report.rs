@@ -17,6 +17,11 @@ pub fn published_fields(Published { record, replicas, needed }: &Published) -> V
     })
 }
 
+/// What `publish --json` prints.
+pub fn stored_json(eid: Eid, result: Result<Published, Error>) -> Value {
+    result.map_or_else(|error| write_failure(eid, error).into_json(), |it| published_fields(&it))
+}
+
 /// A script must be able to tell a partial write from none.
 pub fn write_failure(eid: Eid, error: Error) -> Failure {
     let (fields, consequence) = match &error {

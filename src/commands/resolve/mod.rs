@@ -9,7 +9,7 @@ use iacp_client::{Answer, Error, SavedCache, Subject, Trail, Update, Watcher};
 use serde_json::json;
 
 use super::connection::Connection;
-use crate::output::{Failure, Output};
+use crate::output::{Exit, Failure, Output};
 
 /// After the result is printed, replicas that are slow get this long to show whether they are stale.
 pub const REPAIR_PATIENCE: Duration = Duration::from_millis(100);
@@ -94,10 +94,31 @@ impl Resolve {
     }
 
     fn unconfirmed(&self, error: Error) -> Failure {
-        match &self.subject {
-            Subject::Agent(eid) => unconfirmed("eid", eid, error),
-            Subject::Name(name) => unconfirmed("name", name, error),
+        unanswered(&self.subject, error)
+    }
+}
+
+/// Appends what `resolve --json` prints, and gives its exit code unless that is 0.
+pub fn write_answer(subject: &Subject, answer: Update, json: &mut Vec<u8>) -> Option<Exit> {
+    let write = |answer| match answer {
+        Answer::Agent(trail, name) => {
+            let Trail { revoked, end } = *trail;
+            let (_, fields) = report::judge(&end.into(), &revoked, name.as_ref())?;
+            serde_json::to_writer(&mut *json, &fields).expect("keys are strings");
+            Ok(())
         }
+        Answer::DeadEnd(found) => Err(report::dead_end(&found)),
+    };
+    let failure = answer.map_err(|error| unanswered(subject, error)).and_then(write).err()?;
+    let exit = failure.exit;
+    serde_json::to_writer(json, &failure.into_json()).expect("keys are strings");
+    Some(exit)
+}
+
+fn unanswered(subject: &Subject, error: Error) -> Failure {
+    match subject {
+        Subject::Agent(eid) => unconfirmed("eid", eid, error),
+        Subject::Name(name) => unconfirmed("name", name, error),
     }
 }
 

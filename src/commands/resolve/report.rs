@@ -1,6 +1,11 @@
 //! What `iacp resolve` prints, and how it exits.
 
-use iacp_client::{Eid, Fault, NameResolution, Record, Resolution, Resolved, Standing, Target};
+use std::net::SocketAddr;
+
+use iacp_client::{
+    Cause, Eid, Fault, NameResolution, Record, Resolution, Resolved, Standing, Target,
+};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::commands::name::grant_fields;
@@ -15,15 +20,7 @@ pub fn agent(
 ) -> Result<(), Failure> {
     let Resolved { resolution, cached_for } = resolved;
     let Resolution { eid, standing, answered, needed, .. } = *resolution;
-    let mut fields = fields(resolved, followed);
-    name.into_iter().for_each(|name| add_chain(&mut fields, name));
-    let Some(record) = &resolution.record else {
-        let mut failure = absence(resolution).with(fields);
-        if let Some(first) = followed.first() {
-            failure.cause += &format!("; followed from {}, which is revoked", first.eid);
-        }
-        return Err(failure);
-    };
+    let (record, fields) = judge(resolved, followed, name)?;
     let content = record.content();
     let rows = (name.into_iter().flat_map(chain_rows))
         .chain(followed.iter().map(|revoked| row!["followed", format!("{}, revoked", revoked.eid)]))
@@ -40,6 +37,23 @@ pub fn agent(
         .chain(cached_for.map(|age| row!["cached", format!("{}s ago", age.as_secs())]));
     output.print(&fields, table(rows));
     Ok(())
+}
+
+/// The record with what is to be said of it, if there is one that can be trusted.
+pub fn judge<'a>(
+    resolved: &'a Resolved,
+    followed: &[Resolution],
+    name: Option<&NameResolution>,
+) -> Result<(&'a Record, impl Serialize + use<>), Failure> {
+    let fields = fields(resolved, followed, name);
+    let Some(record) = &resolved.resolution.record else {
+        let mut failure = absence(&resolved.resolution).with(json!(fields));
+        if let Some(first) = followed.first() {
+            failure.cause += &format!("; followed from {}, which is revoked", first.eid);
+        }
+        return Err(failure);
+    };
+    Ok((record, fields))
 }
 
 /// For a name that leads to no agent.
@@ -115,25 +129,58 @@ fn absence(Resolution { eid, standing, versions, ledger, successor, .. }: &Resol
     }
 }
 
-fn fields(Resolved { resolution, cached_for }: &Resolved, followed: &[Resolution]) -> Value {
+/// A struct costs a fraction of a map, and the HTTP API writes one for each resolve.
+#[derive(Serialize)]
+struct Fields {
+    eid: Eid,
+    standing: Standing,
+    locator: Option<SocketAddr>,
+    endpoints: Vec<String>,
+    app_digest: Option<Eid>,
+    host: Option<Eid>,
+    generation: Option<u64>,
+    expires: Option<String>,
+    reason: Option<Cause>,
+    successor: Option<Eid>,
+    followed: Vec<Eid>,
+    confirmed: bool,
+    cached: bool,
+    age_ms: u64,
+    answered: usize,
+    needed: usize,
+    #[serde(flatten)]
+    chain: Option<Value>,
+}
+
+fn fields(
+    Resolved { resolution, cached_for }: &Resolved,
+    followed: &[Resolution],
+    name: Option<&NameResolution>,
+) -> Fields {
     let record = resolution.record.as_ref();
     let content = record.map(Record::content).unwrap_or_default();
-    json!({
-        "eid": resolution.eid,
-        "standing": resolution.standing,
-        "locator": content.locator,
-        "endpoints": content.endpoints,
-        "app_digest": content.app_digest.map(Eid),
-        "host": record.and_then(Record::host),
-        "generation": resolution.versions.generation(),
-        "expires": record.map(|record| timestamp(record.expires_ms()).to_string()),
-        "reason": resolution.ledger.revocations_in_force().next().map(|(it, _)| it.cause()),
-        "successor": resolution.successor,
-        "followed": Vec::from_iter(followed.iter().map(|revoked| revoked.eid)),
-        "confirmed": true,
-        "cached": cached_for.is_some(),
-        "age_ms": cached_for.map_or(0, |age| age.as_millis() as u64),
-        "answered": resolution.answered,
-        "needed": resolution.needed,
-    })
+    let chain = name.map(|name| {
+        let mut chain = json!({});
+        add_chain(&mut chain, name);
+        chain
+    });
+    Fields {
+        eid: resolution.eid,
+        standing: resolution.standing,
+        locator: content.locator,
+        endpoints: content.endpoints,
+        app_digest: content.app_digest.map(Eid),
+        host: record.and_then(Record::host),
+        generation: resolution.versions.generation(),
+        expires: record.map(|record| timestamp(record.expires_ms()).to_string()),
+        reason: resolution.ledger.revocations_in_force().next().map(|(it, _)| it.cause()),
+        successor: resolution.successor,
+        followed: followed.iter().map(|revoked| revoked.eid).collect(),
+        confirmed: true,
+        cached: cached_for.is_some(),
+        age_ms: cached_for.map_or(0, |age| age.as_millis() as u64),
+        answered: resolution.answered,
+        needed: resolution.needed,
+        chain,
+    }
 }

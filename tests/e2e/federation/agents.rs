@@ -107,3 +107,26 @@ fn a_withdrawn_record_is_not_replayed_after_a_crash() {
     partners.await_ids(0, &["kept"]);
     assert_eq!(partners.status(0)["sessions"][0]["counts"]["stale"], 1);
 }
+
+#[test]
+fn http_lists_a_partner_s_agents_and_the_federation_s_metrics() {
+    let partners = Partners::pair();
+    partners.append(0, "[api]\nlisten = '127.0.0.1:0'\n");
+    let _nodes = [0, 1].map(|i| partners.start(i));
+    partners.add(1, "one", "--capability read --capability a/b");
+    partners.add(1, "two", "--capability read");
+    partners.await_ids(0, &["one", "two"]);
+    let http = Http::of(&partners.cli(0, "status").ok());
+    let found = |query: &str| http.get(&format!("/v1/agents?{query}")).json(200)["agents"].clone();
+    let listed = partners.agents(0, "--capability a/b");
+    assert_eq!(found("capability=read&capability=a%2Fb"), serde_json::json!(listed));
+    for (query, count) in
+        [("", 2), ("capability=", 2), ("origin=gw0.example", 0), ("type=agent", 2)]
+    {
+        assert_eq!(found(query).as_array().unwrap().len(), count, "{query}");
+    }
+    let metrics = http.metrics();
+    assert_eq!(metrics[r#"iacp_federation_session_up{peer="gw1.example"}"#], 1.0);
+    assert_eq!(metrics[r#"iacp_federation_records{origin="gw1.example"}"#], 2.0);
+    assert!(metrics[r#"iacp_federation_events_total{event="accepted",peer="gw1.example"}"#] >= 2.0);
+}

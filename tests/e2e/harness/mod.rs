@@ -4,8 +4,10 @@
 mod backend;
 mod churn;
 mod dnsmasq;
+mod http;
 mod lan;
 mod namespace;
+mod openapi;
 mod overlay;
 mod process;
 mod replica;
@@ -23,6 +25,7 @@ use serde_json::Value;
 pub use self::backend::Backend;
 pub(crate) use self::backend::{on_af_xdp, on_each_backend};
 pub use self::dnsmasq::Dnsmasq;
+pub use self::http::Http;
 pub use self::lan::{Host, INTERFACE, Lan};
 pub use self::overlay::Overlay;
 pub use self::process::{Ended, Process};

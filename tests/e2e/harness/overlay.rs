@@ -130,6 +130,11 @@ impl Overlay {
     /// Returns when the nodes listen.
     pub fn start(&mut self, nodes: Range<usize>) {
         self.save();
+        self.start_as_saved(nodes);
+    }
+
+    /// For configs that a command has changed.
+    pub fn start_as_saved(&mut self, nodes: Range<usize>) {
         for index in nodes.clone() {
             let process = self.spawn_run_on(index, "", &format!("-c node-{index}.toml"));
             assert!(self.nodes[index].process.replace(process).is_none(), "it was running");

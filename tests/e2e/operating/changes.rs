@@ -47,6 +47,7 @@ fn records_and_a_client_outlive_every_founder() {
     assert_eq!([0, 1].map(|server| servers.status(server)["removed"].clone()), [true, false]);
     assert_mentions(&servers.site.plain_cli("status -c s0/iacp.toml").stdout, &["removed"]);
     traffic.flows();
+    wait_until("the log", || servers.running[&0].stderr().contains("was removed"));
     assert_eq!(servers.running[&0].stderr().matches("was removed").count(), 1);
     servers.stop(0, Signal::SIGTERM);
 

@@ -1,0 +1,31 @@
+//! The example agent in `docs/examples`, which has only HTTP and Ed25519.
+
+use std::process::Command;
+
+use super::*;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/examples/agent.py");
+
+#[test]
+#[ignore = "needs python3 with the cryptography package"]
+fn the_example_publishes_watches_authenticates_and_revokes() {
+    // With more members than replicas, a revocation needs a stamp too.
+    let (_overlay, http) = serving(8, &[("records.work_bits", 12.into())]);
+    let mut python = Command::new("python3");
+    python.args(["-B", SCRIPT, &http.0.to_string()]);
+    let printed = Process::spawn(python).wait().exits(0).stdout;
+    let (first, rest) = printed.split_once('\n').unwrap();
+    let shop = http.get(&first.replace("published ", "/v1/resolve/")).json(200);
+    assert_eq!(shop["endpoints"][0], "https://shop.example/a2a");
+    assert_eq!(
+        Vec::from_iter(rest.lines()),
+        [
+            "the buyer is at https://buyer.example/a2a",
+            "the buyer is at https://moved.example/a2a",
+            "its call is accepted",
+            "an impostor's is refused",
+            "the buyer is revoked",
+            "its call is refused",
+        ]
+    );
+}
