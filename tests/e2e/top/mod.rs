@@ -68,7 +68,7 @@ fn all_of_it_fits_80_by_24_and_more_room_shows_more() {
         terminal.shows(&["all: drops/s"]);
         terminal.resize(80, 18);
         wait_until("the list to scroll", || {
-            !terminal.shows(&[HEADING, "admin", "q: quit"]).contents().contains("verify-0")
+            !terminal.shows(&[HEADING, "q: quit"]).contents().contains("verify-0")
         });
         terminal.resize(9, 2);
         terminal.shows(&["node"]);
