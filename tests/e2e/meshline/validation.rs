@@ -1,5 +1,6 @@
 //! What a node takes, and what it serves.
 
+use iacp_client::Config;
 use iacp_proto::routes::{Proven, encode_context};
 use serde_json::{Value, json};
 
@@ -128,4 +129,32 @@ fn it_is_off_unless_configured_and_a_bad_section_is_named() {
     overlay.start_all();
     overlay.resolve_route("ann").fails(exit::FAILED, &["[meshline]"]);
     assert_eq!(overlay.offer_route(0, &route("ann", 1)), Err(Reason::NoMeshline));
+}
+
+#[test]
+fn an_open_overlay_keeps_routes_and_takes_no_copy_from_an_unknown_relay() {
+    let mut overlay = Overlay::closed(4);
+    overlay.nodes.iter_mut().for_each(|node| node.unset("admission.roster"));
+    overlay.set("admission.mode", "pow");
+    overlay.set("admission.key_bits", 0);
+    let first = overlay.nodes[0].address.to_string();
+    overlay.nodes[1..].iter_mut().for_each(|node| node.set("bootstrap", vec![first.clone()]));
+    overlay.nodes[0].set("repair.solitude", "0s");
+    overlay.start_all();
+    overlay.publish_route(&route("ann", 1), "").ok();
+    overlay.wipe(3);
+    overlay.await_caught_up(3..4);
+    wait_until("the copy", || overlay.count(3, "/records") == 1);
+    assert_eq!(overlay.resolve_route("ann").ok()["revision"], 1);
+
+    let config = Config { identity: Some(identity("anyone")), ..overlay.client_config(0) };
+    let mut client = overlay.site.connect(config).unwrap();
+    let mut copy = |relay, signer| {
+        let proven = Proven::new(signed("ann", relay, terms(relay, 2), "{}"), key(signer).public());
+        let request = Request::Copy(Kind::Route, proven.encode().into());
+        client.ask_members(&[overlay.nodes[0].eid], &request).unwrap().remove(0).1.map(drop)
+    };
+    assert_eq!(copy("unlisted", "unlisted"), Err(Failure::Refused(Reason::RelayUnknown.into())));
+    assert_eq!(copy("relay", "unlisted"), Err(Failure::Refused(Reason::BadSignature.into())));
+    assert_eq!(copy("relay", "relay"), Ok(()));
 }
