@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use iacp_client::{Client, Identity, RouteResolution, RouteState, WriteError};
+use iacp_meshline::json::Object;
 use iacp_meshline::{Account, Contents, Context, Invalid, Route};
 use iacp_proto::wire::Reason;
 use serde_json::{Value, json};
@@ -80,6 +81,8 @@ pub struct Publish {
 impl Publish {
     fn run(self, output: Output) -> Result<(), Failure> {
         let document = read_document(&self.file)?;
+        // The other rules need the context, and that may need the overlay.
+        Object::received(&document).map_err(|invalid| in_file(&self.file, invalid))?;
         let relay = self.key.as_deref().map(|path| self.choice.unlock(path)).transpose()?;
         let publisher = self.publisher_key.as_deref().map(load_key).transpose()?;
         let (mut client, context) =
