@@ -17,7 +17,7 @@ use crate::output::{Exit, Failure, Output};
 #[derive(clap::Subcommand)]
 pub enum Envoy {
     /// Watch agents, and serve their addresses and pins to a local Envoy over xDS
-    Serve(Serve),
+    Serve(Box<Serve>),
     /// Write a TLS certificate for an agent's key, and print its pin
     Certificate {
         /// The agent's private key
