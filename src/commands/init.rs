@@ -1,12 +1,12 @@
 //! `iacp init`.
 
-use std::collections::BTreeSet;
 use std::fs::Permissions;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use iacp_control::Store;
 use iacp_lagrix::Wallet;
 use iacp_proto::files::{Mode, write_durably};
 use iacp_proto::wire::is_unicast;
@@ -17,6 +17,7 @@ use toml::Value;
 use super::supernode::{init_steps, write_credential};
 use crate::config::{AdmissionMode, Config, ConfigSource, FILE_NAME, Seed};
 use crate::cores::Host;
+use crate::node::restore::give_to_owner_of;
 use crate::node::{DataDir, load_or_create_node_key};
 use crate::output::{Failure, Output, quoted, row, table};
 
@@ -106,15 +107,13 @@ impl Init {
             path.display()
         );
         std::fs::create_dir_all(&self.dir).with_context(|| self.dir.display().to_string())?;
-        let others = entries(&config.data_dir);
         let _held = DataDir::lock(&config.data_dir)?;
         let eid = load_or_create_node_key(config)?.eid();
         if let Some((wallet, evm)) = wallet.zip(config.admission.evm.as_ref()) {
             write_credential(wallet, &config.network, evm.registry, eid, &evm.credential)?;
         }
         write_durably(path, text.as_bytes(), Mode::Secret)?;
-        hand_over(path, &config.data_dir, &others)
-            .context("cannot give the data to its folder's owner")?;
+        hand_over(path, config).context("cannot give the data to its folder's owner")?;
         Ok(eid)
     }
 
@@ -211,24 +210,15 @@ fn path_value(flag: &str, typed: Option<&Path>, default: &str) -> anyhow::Result
     Ok(path.to_str().with_context(|| format!("{flag} must be UTF-8"))?.into())
 }
 
-fn entries(folder: &Path) -> BTreeSet<PathBuf> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
-}
-
-/// Root sets a node up for a service's user: new data becomes that user's, and the config stays
+/// Root sets a node up for a service's user: the data becomes that user's, and the config stays
 /// root's and becomes readable to that user's group.
-fn hand_over(
-    config_path: &Path,
-    data_dir: &Path,
-    others: &BTreeSet<PathBuf>,
-) -> std::io::Result<()> {
-    let (config, owner) = (config_path.metadata()?, data_dir.metadata()?);
-    if config.uid() != 0 || owner.uid() == 0 {
+fn hand_over(config_path: &Path, config: &Config) -> std::io::Result<()> {
+    let (folder, owner) = (&config.data_dir, config.data_dir.metadata()?);
+    if config_path.metadata()?.uid() != 0 || owner.uid() == 0 {
         return Ok(());
     }
-    for made in entries(data_dir).difference(others) {
-        lchown(made, Some(owner.uid()), Some(owner.gid()))?;
-    }
+    let files = [config.key_path(), folder.join(Store::FILE_NAME), folder.join(DataDir::LOCK)];
+    files.iter().filter(|it| it.exists()).try_for_each(|it| give_to_owner_of(folder, it))?;
     lchown(config_path, None, Some(owner.gid()))?;
     std::fs::set_permissions(config_path, Permissions::from_mode(0o640))
 }

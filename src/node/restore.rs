@@ -120,7 +120,7 @@ fn set_aside(folder: &Path, names: &[&str]) -> io::Result<PathBuf> {
 
 /// So that a node with a user of its own can open what root has restored. For anyone else the
 /// kernel refuses, and the files are then as the node itself would have made them.
-fn give_to_owner_of(folder: &Path, path: &Path) -> io::Result<()> {
+pub fn give_to_owner_of(folder: &Path, path: &Path) -> io::Result<()> {
     let owner = folder.metadata()?;
     match lchown(path, Some(owner.uid()), Some(owner.gid())) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),

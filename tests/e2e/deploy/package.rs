@@ -71,8 +71,8 @@ fn the_installed_program_works_for_an_unprivileged_user_and_is_removed_cleanly()
 }
 
 #[test]
-#[ignore = "needs root, systemd and dpkg-dev"]
-fn the_service_runs_confined_and_survives_a_bad_config_and_an_upgrade() {
+#[ignore = "needs root, systemd, dpkg-dev and curl"]
+fn the_service_runs_confined_and_survives_a_bad_config_an_upgrade_and_a_restore() {
     let server = serving();
     assert_sound_and_hardened(&server);
     let first = status(&server);
@@ -94,7 +94,17 @@ fn the_service_runs_confined_and_survives_a_bad_config_and_an_upgrade() {
 
     server.try_sh(&format!("cp /tmp/bad {CONFIG}; systemctl restart iacp")).exits(1);
     assert_mentions(&server.sh("systemctl show iacp -p ExecStartPre"), &["status=2"]);
-    server.sh(&format!("cp /tmp/good {CONFIG}; systemctl restart iacp"));
+    server.sh(&format!(
+        r#"cp /tmp/good {CONFIG}; printf '\n[api]\nlisten = "127.0.0.1:4780"\n' >> {CONFIG}
+           systemctl restart iacp"#
+    ));
+    assert_mentions(&server.sh("curl --fail http://127.0.0.1:4780/metrics"), &["iacp_ready"]);
+    assert_fields(&status(&server), json!({ "eid": first["eid"], "records": 1 }));
+
+    server.sh(&format!(
+        "iacp backup /tmp/backup -c {CONFIG}; systemctl stop iacp; rm /var/lib/iacp/*
+         iacp restore /tmp/backup -c {CONFIG}; systemctl reset-failed; systemctl start iacp"
+    ));
     assert_fields(&status(&server), json!({ "eid": first["eid"], "records": 1 }));
 
     server.sh("dpkg --purge iacp; test -e /var/lib/iacp/node.key");
