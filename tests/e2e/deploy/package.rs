@@ -29,6 +29,7 @@ fn status(server: &Server) -> Value {
 }
 
 fn assert_serves(server: &Server) {
+    wait_until("the node to catch up", || status(server)["catching_up"] == false);
     let flags = format!("--via {ADDRESS}:4700 --timeout 30s");
     let eid =
         &server.iacp(&format!("publish --key /tmp/agent.key --locator {HERE} {flags}"))["eid"];
@@ -76,7 +77,7 @@ fn the_service_runs_confined_and_survives_a_bad_config_an_upgrade_and_a_restore(
     let server = serving();
     assert_sound_and_hardened(&server);
     let first = status(&server);
-    assert_fields(&first, json!({ "backend": "io-uring", "catching_up": false }));
+    assert_eq!(first["backend"], "io-uring");
     assert_mentions(&process_status(&server), &["CapBnd:\t0000000000000000", "Seccomp:\t2"]);
     assert_eq!(server.sh("ps -C iacp -o user="), "iacp");
     assert_eq!(server.sh(&format!("stat -c '%U:%G %a' {CONFIG}")), "root:iacp 640");
