@@ -1,6 +1,6 @@
 //! Reads the config file and applies `--set`, with errors that point at the mistake.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -54,6 +54,9 @@ impl ConfigSource {
         let mut text = String::new();
         let read = std::fs::File::open(path)
             .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+        if read.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidData) {
+            bail!("{}: this is another encoding, such as UTF-16; save it as UTF-8", path.display());
+        }
         if read.with_context(|| path.display().to_string())? as u64 > MAX_FILE_BYTES {
             bail!("{}: a config file has at most {MAX_FILE_BYTES} bytes", path.display());
         }

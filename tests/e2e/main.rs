@@ -8,6 +8,7 @@ mod harness;
 
 mod admission;
 mod af_xdp;
+mod as_saved;
 mod bench;
 mod cache;
 mod cli;

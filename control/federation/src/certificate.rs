@@ -1,11 +1,13 @@
 //! Making X.509 certificates, and reading names and keys from them.
 
+use std::path::Path;
+
 use anyhow::{Context, ensure};
 use iacp_fams::{GatewayId, Pem, PublicKey};
 use iacp_proto::Now;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, SanType};
-use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use webpki::EndEntityCert;
 
 const VALID_YEARS: i32 = 10;
@@ -35,13 +37,23 @@ pub fn self_signed(id: &GatewayId) -> anyhow::Result<SelfSigned> {
     Ok(SelfSigned { certificate: parameters.self_signed(&key)?.pem(), key: key.serialize_pem() })
 }
 
+/// A byte-order mark would hide the block that follows it, also where files have been joined.
+fn without_marks(text: &str) -> String {
+    text.replace('\u{feff}', "")
+}
+
+pub(crate) fn load_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
+    Ok(PrivateKeyDer::from_pem_slice(without_marks(&std::fs::read_to_string(path)?).as_bytes())?)
+}
+
 /// At least one.
 pub(crate) fn load(pem: &Pem) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let source = pem.path().map_or("the text".to_owned(), |path| path.display().to_string());
     let text = pem.path().map_or_else(|| Ok(pem.0.clone()), std::fs::read_to_string);
     // Pasted text is often indented.
     let text = Vec::from_iter(text.context(source.clone())?.lines().map(str::trim)).join("\n");
-    let all = CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let all = CertificateDer::pem_slice_iter(without_marks(&text).as_bytes())
+        .collect::<Result<Vec<_>, _>>();
     let all = all.with_context(|| format!("{source} is not PEM"))?;
     ensure!(!all.is_empty(), "{source} holds no certificate");
     Ok(all)

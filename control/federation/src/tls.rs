@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
 use iacp_fams::{Config, Credentials, Keys, SigningKey};
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{PrivateKeyDer, ServerName, UnixTime};
 use rustls::version::TLS13;
 use rustls::{
@@ -38,8 +37,8 @@ impl Tls {
         certificate::public_key(&chain[0]).context("certificate")?;
         ensure!(names.contains(&id), "the certificate is for {names:?}, not for gateway_id {id}");
         let path = config.key.as_ref().context("key is missing")?;
-        let key = PrivateKeyDer::from_pem_file(path)
-            .with_context(|| format!("key: {}", path.display()))?;
+        let key =
+            certificate::load_key(path).with_context(|| format!("key: {}", path.display()))?;
         SigningKey::from_der(key.secret_der()).context("key")?;
 
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());

@@ -12,6 +12,7 @@ use crate::{Agent, Content, Identity, parallel};
 
 /// Lines whose keys are loaded together. At most three such batches are in memory.
 const BATCH_LINES: usize = 4096;
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The agents of a manifest, in order. Threads read ahead and load the keys, in bounded memory.
 ///
@@ -93,12 +94,8 @@ fn folder_of(path: &Path) -> &Path {
 
 fn open_text(path: &Path) -> io::Result<BufReader<File>> {
     let mut reader = BufReader::new(File::open(path)?);
-    match reader.fill_buf()? {
-        [0xef, 0xbb, 0xbf, ..] => reader.consume(3),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            return Err(io::Error::other("this is UTF-16; save it as UTF-8"));
-        }
-        _ => {}
+    if let [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = reader.fill_buf()? {
+        return Err(io::Error::other("this is UTF-16; save it as UTF-8"));
     }
     Ok(reader)
 }
@@ -123,7 +120,12 @@ fn next_line(reader: &mut impl BufRead) -> io::Result<Option<Result<Vec<u8>, Str
         reader.skip_until(b'\n')?;
         return Ok(Some(Err(format!("the line is longer than {limit} bytes"))));
     }
-    Ok((!text.is_empty()).then_some(Ok(text)))
+    let is_line = !text.is_empty();
+    // On any line, since manifests get joined with `cat`.
+    if text.starts_with(BYTE_ORDER_MARK) {
+        text.drain(..BYTE_ORDER_MARK.len());
+    }
+    Ok(is_line.then_some(Ok(text)))
 }
 
 fn load(text: &[u8], folder: &Path) -> Result<Agent, String> {

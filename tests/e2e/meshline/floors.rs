@@ -99,3 +99,16 @@ fn nothing_is_acknowledged_or_served_before_it_is_on_disk() {
     overlay.restart(0..1, Signal::SIGKILL);
     assert_eq!(overlay.offer_route(0, &route("ann", 1)), Ok(Verdict::Superseded));
 }
+
+#[test]
+fn a_backup_holds_the_routes_and_a_restored_node_regains_the_later_floor() {
+    let mut overlay = Overlay::closed(2);
+    overlay.start_all();
+    overlay.publish_route(&route("ann", 1), "").ok();
+    overlay.site.cli("backup b -c node-0.toml").ok();
+    overlay.publish_route(&route("ann", 2), "").ok();
+    overlay.stop(0..1, Signal::SIGKILL);
+    assert_eq!(overlay.site.cli("restore b --replace -c node-0.toml").ok()["records"], 1);
+    overlay.start(0..1);
+    assert_eq!(overlay.routes_at(0, "ann").revision(), Some(2));
+}
