@@ -1,6 +1,8 @@
 //! A node's config: the TOML file, `--set` on top of it, and the checks that span keys.
 
 mod change;
+#[cfg(test)]
+mod reference;
 mod seed;
 mod source;
 
@@ -48,7 +50,7 @@ pub struct Config {
     /// Where peers reach this node, if not at the first of `listen`. For a wildcard they use the
     /// address that they see.
     pub advertise: Option<SocketAddr>,
-    /// Up to 64 [seeds](operations.md#seeds) to join through. It needs a roster or an open overlay.
+    /// Up to 64 [seeds](operations.md#seeds) to join through. It needs a roster, `pow` or `evm`.
     pub bootstrap: Vec<Seed>,
     /// `IP:PORT` of the server to ask for the names of seeds and federation peers, instead of the
     /// system's.
@@ -82,9 +84,10 @@ pub struct Config {
     pub log: LogConfig,
     /// Without this section the node has no federation gateway. See [federation.md](federation.md).
     pub federation: Option<iacp_fams::Config>,
-    /// Off unless the section is there.
+    /// Without this section the node takes no [Meshline routes](meshline.md). It needs `context`,
+    /// and one of the next two.
     pub meshline: Option<iacp_neo::Config>,
-    /// Off unless the section is there.
+    /// Without this section the node serves no xDS. See [envoy.md](envoy.md#running-it).
     pub envoy: Option<iacp_xds::Config>,
 }
 
@@ -98,7 +101,7 @@ pub struct AdmissionConfig {
     pub roster: Option<PathBuf>,
     /// Under `pow`, the work that a node's key must be worth. All nodes must agree.
     pub key_bits: u8,
-    /// Under `evm`, the registry and how to read it.
+    /// Under `evm`, the registry and how to read it. See [lagrix.md](lagrix.md#config).
     pub evm: Option<iacp_lagrix::Config>,
 }
 

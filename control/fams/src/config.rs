@@ -23,9 +23,9 @@ pub struct Config {
     pub gateway_id: GatewayId,
     /// A TCP address. Without it the gateway only dials.
     pub listen: Option<SocketAddr>,
-    /// The gateway's certificate, with any intermediates after it.
+    /// Required: the gateway's certificate, with any intermediates after it.
     pub certificate: Option<Pem>,
-    /// The file of that certificate's key.
+    /// Required: the file of that certificate's key.
     pub key: Option<PathBuf>,
     /// The authorities that vouch for peers that are not pinned.
     pub ca: Option<Pem>,
@@ -52,7 +52,7 @@ pub struct Config {
     /// How long a clean stop waits for its withdrawals to leave.
     #[serde(with = "humantime_serde")]
     pub shutdown_timeout: Duration,
-    /// How often agents with an EID are resolved.
+    /// How soon a new agent with an EID is [watched](watching.md).
     #[serde(with = "humantime_serde")]
     pub follow_interval: Duration,
     /// Of its own records, which it refreshes within half of that. At least 5 s.

@@ -9,9 +9,10 @@ use iacp_rpc::Url;
 #[derive(Clone, Debug, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
-    /// The contract, as `eip155:CHAIN_ID:0xADDRESS`.
+    /// The chain and the contract, as `eip155:CHAIN_ID:0xADDRESS`.
     pub registry: Registry,
-    /// An Ethereum JSON-RPC endpoint: `https`, or `http` to a loopback or private address.
+    /// The chain's JSON-RPC endpoint: `https`, or `http` to a loopback or private address. Only its
+    /// host is ever shown.
     pub rpc_url: Url,
     /// Certificates to trust for `rpc_url`, beside the system's.
     pub ca_file: Option<PathBuf>,
@@ -21,7 +22,7 @@ pub struct Config {
     /// The contract's view function from an address to a `bool`.
     #[serde(default = "function")]
     pub function: String,
-    /// Whose state is read: `latest`, `safe` or `finalized`.
+    /// Or `safe` or `finalized`: slower to admit and to evict, and proof against reorganisations.
     #[serde(default)]
     pub block: Block,
     /// How long the chain's word on a wallet is taken, be it yes or no.

@@ -12,29 +12,32 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
+    /// `neo:MAGIC:0xREGISTRY`: the Neo network and the registry contract.
     pub context: Context,
-    /// A Neo node's JSON-RPC endpoint.
+    /// A Neo node's JSON-RPC endpoint. The node believes it, so use HTTPS or a network that you
+    /// trust.
     pub rpc_url: Option<Url>,
-    /// For a closed network: the relays that are taken as active.
+    /// For a closed network: the descriptor files of the relays that are taken as active.
     #[serde(default)]
     pub descriptors: Vec<PathBuf>,
-    /// Certificates to trust beside the system's.
+    /// Certificates to trust beside the system's, for the RPC node and the relays.
     pub ca_file: Option<PathBuf>,
     /// Whether descriptors may be fetched from loopback and private addresses.
     #[serde(default)]
     pub private_relays: bool,
-    /// How often the registry, or the listed files, are read again.
+    /// How often the registry, or the files, are read again.
     #[serde(with = "humantime_serde", default = "seconds::<60>")]
     pub refresh: Duration,
     /// How long a relay's last status counts while the registry cannot be read.
     #[serde(with = "humantime_serde", default = "seconds::<3600>")]
     pub grace: Duration,
+    /// For one request to the RPC node or a relay.
     #[serde(with = "humantime_serde", default = "seconds::<10>")]
     pub timeout: Duration,
-    /// How far `updated_at` may be ahead of this node's clock.
+    /// How far ahead `updated_at` may be; 5 minutes at most.
     #[serde(with = "humantime_serde", default = "seconds::<60>")]
     pub clock_skew: Duration,
-    /// Registry calls a second about relays that this node has never met.
+    /// Registry calls a second about relays that the node has never met; 100 at most.
     #[serde(default = "default_lookup_rate")]
     pub lookup_rate: u32,
 }

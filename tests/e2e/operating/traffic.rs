@@ -1,5 +1,6 @@
 //! A client that publishes and resolves without a break, and fails at its first error.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -12,10 +13,20 @@ use crate::harness::*;
 
 /// Published at the start and never touched again, so that no read repairs them.
 const SLEEPERS: usize = 100;
-const PAUSE: Duration = Duration::from_millis(10);
+/// Together, so that they share the wait for a replica that is down.
+const ROUND: usize = 5;
+const PAUSE: Duration = Duration::from_millis(20);
 
 fn agent(number: usize) -> Identity {
     identity(&format!("agent-{number}"))
+}
+
+fn publish(client: &mut Client, numbers: Range<usize>) {
+    let (agents, content) = (Vec::from_iter(numbers.map(agent)), at(HERE));
+    let publication = |agent| Publication { agent, content: &content, ttl: HOUR };
+    for result in client.publish_all(&Vec::from_iter(agents.iter().map(publication))) {
+        result.unwrap();
+    }
 }
 
 pub struct Traffic {
@@ -27,29 +38,25 @@ pub struct Traffic {
 
 impl Traffic {
     pub fn start(mut client: Client) -> Self {
-        let (sleepers, content) = (Vec::from_iter((0..SLEEPERS).map(agent)), at(HERE));
-        let publication = |agent| Publication { agent, content: &content, ttl: HOUR };
-        for result in client.publish_all(&Vec::from_iter(sleepers.iter().map(publication))) {
-            result.unwrap();
-        }
+        publish(&mut client, 0..SLEEPERS);
         let (published, (keep_on, end)) = (Arc::new(AtomicUsize::new(SLEEPERS)), mpsc::channel());
         let count = published.clone();
         let thread = std::thread::spawn(move || {
             while end.recv_timeout(PAUSE) == Err(RecvTimeoutError::Timeout) {
                 let next = count.load(Ordering::Relaxed);
-                client.publish(&agent(next), &content, HOUR).unwrap();
-                assert_found(&mut client, [next, (SLEEPERS + next) / 2]);
-                count.fetch_add(1, Ordering::Relaxed);
+                publish(&mut client, next..next + ROUND);
+                assert_found(&mut client, (next..next + ROUND).chain([(SLEEPERS + next) / 2]));
+                count.fetch_add(ROUND, Ordering::Relaxed);
             }
             client
         });
         Self { published, keep_on, thread }
     }
 
-    /// Returns once some more operations have succeeded.
+    /// Returns once a round that began after the call has succeeded.
     #[track_caller]
     pub fn flows(&self) {
-        let goal = self.published.load(Ordering::Relaxed) + 10;
+        let goal = self.published.load(Ordering::Relaxed) + 2 * ROUND;
         wait_until("the client to go on", || {
             assert!(!self.thread.is_finished(), "the client has failed");
             self.published.load(Ordering::Relaxed) >= goal

@@ -37,11 +37,11 @@ pub struct RoutingConfig {
     /// it, at most every 30 s.
     #[serde(with = "humantime_serde")]
     pub refresh_interval: Duration,
-    /// In an open overlay, the contacts from one public /24 or /48 that a bucket may hold.
+    /// Under `pow` and `evm`, the contacts from one public /24 or /48 that a bucket may hold.
     pub subnet_per_bucket: usize,
     /// The same for the whole table.
     pub subnet_per_table: usize,
-    /// Under `evm`, how long the oldest contact of a full bucket has to keep its place.
+    /// Under `evm`, how long a full bucket's oldest contact has to answer when a newcomer waits.
     #[serde(with = "humantime_serde")]
     pub eviction_ping: Duration,
     /// Follows from the admission mode.
