@@ -77,8 +77,7 @@ pub struct Config {
     pub limits: LimitsConfig,
     /// See [sessions.md](sessions.md).
     pub sessions: SessionsConfig,
-    /// The HTTP API, the metrics and the probes. A source is one IPv4 address or one IPv6 /64. See
-    /// [http.md](http.md#limits).
+    /// A source is one IPv4 address or one IPv6 /64. See [http.md](http.md#limits).
     pub api: iacp_api::Config,
     /// See [monitoring.md](monitoring.md#the-log).
     pub log: LogConfig,

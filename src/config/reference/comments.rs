@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use syn::{Attribute, Expr, ExprLit, Item, Lit, Meta};
+use syn::{Attribute, Expr, ExprLit, Item, Lit};
 
 /// Every config struct has it, or a typing mistake in the file would pass.
 const MARK: &str = "deny_unknown_fields";
@@ -37,11 +37,12 @@ impl Sources {
         }
         for item in syn::parse_file(code).unwrap().items {
             if let Item::Struct(item) = item
-                && item.attrs.iter().any(is_marked)
+                && has_option(&item.attrs, MARK)
             {
                 let field =
                     |it: &syn::Field| Some((it.ident.as_ref()?.to_string(), comment(&it.attrs)));
-                self.0.push(item.fields.iter().filter_map(field).collect());
+                let keys = item.fields.iter().filter(|it| !has_option(&it.attrs, "skip"));
+                self.0.push(keys.filter_map(field).collect());
             }
         }
     }
@@ -61,8 +62,10 @@ impl Sources {
     }
 }
 
-fn is_marked(attribute: &Attribute) -> bool {
-    matches!(&attribute.meta, Meta::List(list) if list.tokens.to_string().contains(MARK))
+/// Such as `skip` in `#[serde(default, skip)]`.
+fn has_option(attributes: &[Attribute], option: &str) -> bool {
+    let mut lists = attributes.iter().filter_map(|it| it.meta.require_list().ok());
+    lists.any(|list| list.tokens.to_string().split(',').any(|it| it.trim() == option))
 }
 
 /// As one line.
