@@ -29,8 +29,11 @@ impl Relays for OneRelay {
     }
 }
 
-/// The account's key and, for each signature, its input and its bytes.
-fn bare(route: &Route) -> ([u8; 33], [(Vec<u8>, [u8; 64]); 2]) {
+/// A signature's input and its bytes.
+type Signed = (Vec<u8>, [u8; 64]);
+
+/// The account's key, and both signatures.
+fn bare(route: &Route) -> ([u8; 33], [Signed; 2]) {
     let object = Object::parse(route.document().as_bytes()).expect("a route");
     let check = |name| {
         let input = object.bound(&route.contents().context, &[name, "relay_signature"]);

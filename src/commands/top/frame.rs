@@ -174,6 +174,7 @@ impl Frame {
 fn warnings(Look { status, gateway, .. }: &Look) -> Vec<&'static str> {
     let lacks_peers = status.roster.as_ref().is_some_and(|it| status.peers + 1 < it.needed);
     let all = [
+        (status.stalled, "control stands still"),
         (status.barred, "its key is barred"),
         (status.removed, "removed from the roster"),
         (lacks_peers, "too few peers for a quorum"),
@@ -220,8 +221,7 @@ fn total(before: &Status, now: &Status, seconds: f64) -> Traffic {
     let mut total =
         Traffic::of(rates(&before.packets, &now.packets, seconds), &latencies, now.queues.clone());
     let lost = |status: &Status| {
-        let in_sockets: u64 =
-            status.sockets.iter().flat_map(|it| it.kernel_drops).map(u64::from).sum();
+        let in_sockets: u64 = status.sockets.iter().flat_map(|it| it.kernel_drops).sum();
         let in_rings = status.incidents.get("frame_overflow").copied().unwrap_or(0);
         BTreeMap::from([("kernel".to_owned(), in_sockets + in_rings)])
     };

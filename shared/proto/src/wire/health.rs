@@ -7,6 +7,7 @@ const CLOCK_UNSYNCHRONISED: u8 = 0x02;
 const LEAVING: u8 = 0x04;
 const STORAGE_FAILING: u8 = 0x08;
 const STALLED: u8 = 0x10;
+const UNASSIGNED: u8 = 0xE0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Health {
@@ -22,6 +23,8 @@ pub struct Health {
     pub is_storage_failing: bool,
     /// Its control thread has been silent for too long.
     pub is_stalled: bool,
+    /// A later version may set these, and the two ends may be in the middle of an upgrade.
+    pub unknown_flags: u8,
 }
 
 impl Health {
@@ -32,7 +35,6 @@ impl Health {
         number(env!("CARGO_PKG_VERSION_PATCH")),
     ];
 
-    /// Unknown flags are ignored, since the two ends may be in the middle of an upgrade.
     pub(super) fn read(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
         let (version, flags) = ([reader.u16()?, reader.u16()?, reader.u16()?], reader.u8()?);
         Ok(Self {
@@ -46,6 +48,7 @@ impl Health {
             is_leaving: flags & LEAVING != 0,
             is_storage_failing: flags & STORAGE_FAILING != 0,
             is_stalled: flags & STALLED != 0,
+            unknown_flags: flags & UNASSIGNED,
         })
     }
 
@@ -57,7 +60,8 @@ impl Health {
                 | flag(self.is_clock_unsynchronised, CLOCK_UNSYNCHRONISED)
                 | flag(self.is_leaving, LEAVING)
                 | flag(self.is_storage_failing, STORAGE_FAILING)
-                | flag(self.is_stalled, STALLED),
+                | flag(self.is_stalled, STALLED)
+                | self.unknown_flags,
         );
         for count in [self.roster_version, self.uptime_s, self.peers] {
             out.extend(count.to_be_bytes());
@@ -96,6 +100,9 @@ mod tests {
             b"\0\x01\0\x02\0\x03\x09\0\0\0\x04\0\0\0\x05\0\0\0\x06\0\0\0\0\0\0\0\x07"
         );
         bytes[6] |= 0x80;
-        assert_eq!(Health::read(&mut Reader::new(&bytes)), Ok(health));
+        assert_eq!(
+            Health::read(&mut Reader::new(&bytes)),
+            Ok(Health { unknown_flags: 0x80, ..health })
+        );
     }
 }

@@ -79,6 +79,7 @@ impl Service {
             is_leaving: view.is_leaving,
             is_storage_failing: tables.is_storage_failing(),
             is_stalled: self.is_control_stalled(now),
+            unknown_flags: 0,
         }
     }
 
