@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::config::ConfigSource;
 use crate::node::admin;
 use crate::node::backup::Label;
-use crate::node::restore::{Checked, Restored};
+use crate::node::restore::{Checked, Consent, Restored};
 use crate::output::{Exit, Failure, Output, timestamp};
 
 #[derive(clap::Args)]
@@ -30,11 +30,10 @@ pub struct Restore {
     backup: PathBuf,
     #[command(flatten)]
     source: ConfigSource,
-    /// Move the stores that are in the data directory to a folder beside them
-    #[arg(long)]
-    replace: bool,
+    #[command(flatten)]
+    consent: Consent,
     /// Only check that the backup is whole, and say what it is
-    #[arg(long, conflicts_with = "replace")]
+    #[arg(long, conflicts_with_all = ["replace", "alone"])]
     check: bool,
 }
 
@@ -83,7 +82,7 @@ impl Restore {
             );
             return Ok(());
         }
-        let Restored { records, replaced } = backup.restore(&config, self.replace)?;
+        let Restored { records, replaced } = backup.restore(&config, self.consent)?;
         let replaced = replaced.as_ref().map(|folder| folder.to_string_lossy());
         let aside =
             replaced.as_ref().map(|folder| format!("the stores that were there are in {folder}\n"));

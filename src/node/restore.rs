@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use iacp_backup::Reader;
-use iacp_control::Store;
-use iacp_proto::{Identity, Now};
+use iacp_control::{Charter, Saved, Store};
+use iacp_proto::{Eid, Identity, Now};
 
 use super::DataDir;
 use super::backup::Label;
@@ -22,6 +22,17 @@ const STAGE: &str = "restoring";
 pub struct Checked {
     pub label: Label,
     file: File,
+}
+
+/// What the operator has agreed to.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Consent {
+    /// Move the stores that are in the data directory to a folder beside them
+    #[arg(long)]
+    replace: bool,
+    /// The roster lists only this node, and the overlay has not grown since
+    #[arg(long)]
+    alone: bool,
 }
 
 pub struct Restored {
@@ -42,26 +53,30 @@ impl Checked {
         open().with_context(|| path.display().to_string())
     }
 
-    pub fn restore(&mut self, config: &Config, may_replace: bool) -> anyhow::Result<Restored> {
+    pub fn restore(&mut self, config: &Config, consent: Consent) -> anyhow::Result<Restored> {
         self.check_fits(config)?;
         let data_dir = DataDir::lock(&config.data_dir).context("restore needs a stopped node")?;
         let (folder, stage) = (data_dir.path(), data_dir.path().join(STAGE));
         give_to_owner_of(folder, &folder.join(DataDir::LOCK))?;
         let existing = Vec::from_iter(STORES.into_iter().filter(|it| folder.join(it).exists()));
         ensure!(
-            may_replace || existing.is_empty(),
+            consent.replace || existing.is_empty(),
             "{} holds {} already; --replace moves that aside",
             folder.display(),
             existing.join(" and ")
         );
         // Only an interrupted restore leaves one.
         _ = fs::remove_dir_all(&stage);
-        let result = self.build(config, &stage).and_then(|records| {
+        let result = self.build(config, consent, &stage).and_then(|records| {
             let replaced =
                 (!existing.is_empty()).then(|| set_aside(folder, &existing)).transpose()?;
-            for name in STORES.into_iter().filter(|name| stage.join(name).exists()) {
-                give_to_owner_of(folder, &stage.join(name))?;
-                fs::rename(stage.join(name), folder.join(name))?;
+            for name in STORES {
+                if stage.join(name).exists() {
+                    give_to_owner_of(folder, &stage.join(name))?;
+                    fs::rename(stage.join(name), folder.join(name))?;
+                } else if existing.contains(&name) {
+                    fs::remove_file(folder.join(name))?;
+                }
             }
             File::open(folder)?.sync_all()?;
             Ok(Restored { records, replaced })
@@ -93,12 +108,15 @@ impl Checked {
     }
 
     /// Makes the stores in `stage`, and then the key if that is missing.
-    fn build(&mut self, config: &Config, stage: &Path) -> anyhow::Result<usize> {
+    fn build(&mut self, config: &Config, consent: Consent, stage: &Path) -> anyhow::Result<usize> {
         DataDir::create(stage)?;
         self.file.rewind()?;
         let mut backup = Reader::new(&mut self.file)?;
         let (_, identity) = Label::read(&mut backup)?;
-        let records = Store::restore(stage, &config.network, &mut backup)?;
+        let (records, saved) = Store::restore(stage, &config.network, &mut backup)?;
+        if !consent.alone {
+            ensure_company(config, identity.eid(), &saved)?;
+        }
         iacp_federation::restore(stage, &mut backup, Now::read().unix_ms / 1000)?;
         backup.finish()?;
         let key = config.key_path();
@@ -110,11 +128,25 @@ impl Checked {
     }
 }
 
+/// A roster's only member has nobody to catch up from, and shuts out the members of later versions.
+fn ensure_company(config: &Config, own: Eid, saved: &Saved) -> anyhow::Result<()> {
+    let Some(file) = &config.admission.roster else { return Ok(()) };
+    let Some(admission) = config.load_admission()? else { return Ok(()) };
+    let charter = Charter::open(own, admission, saved, &config.network);
+    ensure!(
+        charter.view().membership.roster().is_none_or(|roster| roster.members().len() > 1),
+        "the newest roster here lists only this node, which would vouch at once. If the overlay has grown, copy its newest roster to {}; if not, give --alone",
+        file.display()
+    );
+    Ok(())
+}
+
+/// By links, so that no crash leaves the node without a store, and so unaware of what it forgot.
 fn set_aside(folder: &Path, names: &[&str]) -> io::Result<PathBuf> {
     let aside = folder.join(format!("replaced-{}", Now::read().unix_ms));
     fs::create_dir(&aside)?;
     give_to_owner_of(folder, &aside)?;
-    names.iter().try_for_each(|name| fs::rename(folder.join(name), aside.join(name)))?;
+    names.iter().try_for_each(|name| fs::hard_link(folder.join(name), aside.join(name)))?;
     File::open(&aside)?.sync_all().map(|()| aside)
 }
 

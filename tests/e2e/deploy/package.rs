@@ -104,7 +104,7 @@ fn the_service_runs_confined_and_survives_a_bad_config_an_upgrade_and_a_restore(
 
     server.sh(&format!(
         "iacp backup /tmp/backup -c {CONFIG}; systemctl stop iacp; rm /var/lib/iacp/*
-         iacp restore /tmp/backup -c {CONFIG}; systemctl reset-failed; systemctl start iacp"
+         iacp restore /tmp/backup --alone -c {CONFIG}; systemctl reset-failed; systemctl start iacp"
     ));
     assert_fields(&status(&server), json!({ "eid": first["eid"], "records": 1 }));
 

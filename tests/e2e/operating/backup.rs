@@ -9,6 +9,7 @@ use iacp_proto::wire::Reason;
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use serde_json::json;
 
+use super::servers::{OPEN, Servers};
 use crate::harness::*;
 
 fn holding(size: usize, agents: usize) -> Overlay {
@@ -47,7 +48,8 @@ fn a_backup_alone_brings_back_a_lost_server_with_its_key() {
     fs::remove_file(overlay.site.path("node-0.key")).unwrap();
 
     assert_eq!(overlay.site.cli("restore b --check").ok()["eid"], json!(eid));
-    assert_fields(&cli(&overlay, 0, "restore b").ok(), json!({ "records": 100, "replaced": null }));
+    let restored = cli(&overlay, 0, "restore b --alone").ok();
+    assert_fields(&restored, json!({ "records": 100, "replaced": null }));
     for private in ["b", "node-0.key", "node-0"] {
         assert_eq!(overlay.site.path(private).metadata().unwrap().permissions().mode() & 0o77, 0);
     }
@@ -84,7 +86,7 @@ fn writes_go_on_while_a_backup_is_held_up_and_none_of_them_is_in_it() {
     cli(&overlay, 0, "backup other").fails(exit::FAILED, &["another backup is under way"]);
     std::io::copy(&mut slow, &mut fs::File::create(overlay.site.path("b")).unwrap()).unwrap();
     overlay.stop(0..1, SIGTERM);
-    assert_eq!(cli(&overlay, 0, "restore b --replace").ok()["records"], AGENTS);
+    assert_eq!(cli(&overlay, 0, "restore b --replace --alone").ok()["records"], AGENTS);
     overlay.start_all();
     overlay.assert_resolves(0, &before);
 }
@@ -142,6 +144,43 @@ fn a_restored_node_catches_up_before_it_vouches() {
     let first_word = wait_for("the node to vouch", || overlay.glance(0, later[0].eid()).ok());
     assert_eq!(first_word, later[..1]);
     assert!(later.iter().all(|record| overlay.holds(0, record)));
+}
+
+/// Under its first roster it would shut the newcomer out, and confirm every later record as absent.
+#[test]
+fn a_founder_is_not_restored_as_an_overlay_of_one_once_that_has_grown() {
+    let mut servers = Servers::founded(1);
+    servers.site.cli("backup b -c s0/iacp.toml").ok();
+    servers.enlist();
+    servers.push("roster.pem --timeout 30s").ok();
+    let agent = identity("agent");
+    servers.client(1).publish(&agent, &at(HERE), HOUR).unwrap();
+    servers.stop(0, SIGKILL);
+
+    let (restore, store) =
+        ("restore b --replace -c s0/iacp.toml", servers.site.path("s0/data/store.redb"));
+    let before = fs::read(&store).unwrap();
+    servers.site.cli(restore).fails(exit::FAILED, &["lists only this node", "--alone"]);
+    assert!(fs::read(&store).unwrap() == before);
+    servers.copy_roster(0);
+    servers.site.cli(restore).ok();
+    servers.start(0);
+    assert!(servers.client(0).resolve(agent.eid()).unwrap().record.is_some());
+}
+
+#[test]
+fn an_open_overlays_first_node_waits_for_the_peers_that_its_backup_never_met() {
+    let mut servers = Servers::new();
+    servers.init(OPEN);
+    servers.start(0);
+    servers.await_peers(0..1, 0);
+    servers.site.cli("backup b -c s0/iacp.toml").ok();
+    servers.stop(0, SIGKILL);
+    servers.site.cli("restore b --replace -c s0/iacp.toml").ok();
+    servers.start_with(0, "--set repair.solitude=1h");
+    let absent = format!("resolve {} --via {}", identity("agent").eid(), servers.site.address(0));
+    servers.site.cli(&format!("{absent} --timeout 1s")).exits(exit::UNAVAILABLE);
+    assert_eq!(servers.status(0)["catching_up"], true);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use iacp_planes::RecordTable;
 use iacp_proto::Network;
 use redb::{Database, ReadTransaction, ReadableDatabase, TableHandle};
 
-use super::{Commit, LOCATORS, META, NOTES, Note, Problem, Store, StoreError, identify};
+use super::{Commit, LOCATORS, META, NOTES, Note, Problem, Saved, Store, StoreError, identify};
 
 const NAME: &str = "store";
 
@@ -53,12 +53,13 @@ impl Store {
     }
 
     /// Makes a store in an empty `folder`, checks that a node can start from it, and gives the
-    /// number of its keys. That node knows that it has forgotten what it did after the backup.
+    /// number of its keys and what else that start finds. The node will know that it has forgotten
+    /// what it did after the backup.
     pub fn restore(
         folder: &Path,
         network: &Network,
         backup: &mut Reader<'_>,
-    ) -> Result<usize, StoreError> {
+    ) -> Result<(usize, Saved), StoreError> {
         let (mut store, records) = (Self::open(folder, network)?, RecordTable::new(rand::random()));
         store.with_database(|database| {
             backup.table(NAME, database, META)?;
@@ -66,10 +67,19 @@ impl Store {
             backup.table(NAME, database, NOTES)?;
             Ok(backup.table(NAME, database, LOCATORS)?)
         })?;
-        let notes =
-            [(Note::Newborn, None), (Note::CaughtUp, None), (Note::Restored, Some(Vec::new()))];
-        store.commit(&Commit { notes: notes.into(), ..Commit::default() })?;
-        store.load(&records)?;
-        Ok(records.len())
+        let mut saved = store.load(&records)?;
+        let mut commit = Commit::default();
+        // An empty list says that the node has never had a peer, which may no longer be so.
+        let no_peers = saved.notes.get(&Note::Peers).is_some_and(Vec::is_empty);
+        for note in
+            [Note::Newborn, Note::CaughtUp].into_iter().chain(no_peers.then_some(Note::Peers))
+        {
+            saved.notes.remove(&note);
+            commit.notes.insert(note, None);
+        }
+        saved.notes.insert(Note::Restored, Vec::new());
+        commit.notes.insert(Note::Restored, Some(Vec::new()));
+        store.commit(&commit)?;
+        Ok((records.len(), saved))
     }
 }
