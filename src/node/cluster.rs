@@ -53,24 +53,36 @@ pub enum NodeState {
     StorageFailing,
     /// Answers count together only under one version.
     OldRoster,
+    NewRoster,
     CatchingUp,
     ClockUnsynchronised,
     Ready,
 }
 
 impl NodeState {
-    fn of(health: Option<&Health>, newest_roster: u32) -> Self {
+    fn of(health: Option<&Health>, roster_version: u32) -> Self {
         match health {
             None => Self::Silent,
             Some(it) if it.is_stalled => Self::Stalled,
             Some(it) if it.is_leaving => Self::Leaving,
             Some(it) if it.is_storage_failing => Self::StorageFailing,
-            Some(it) if it.roster_version < newest_roster => Self::OldRoster,
+            Some(it) if it.roster_version < roster_version => Self::OldRoster,
+            Some(it) if it.roster_version > roster_version => Self::NewRoster,
             Some(it) if it.is_catching_up => Self::CatchingUp,
             Some(it) if it.is_clock_unsynchronised => Self::ClockUnsynchronised,
             Some(_) => Self::Ready,
         }
     }
+}
+
+/// The newest roster version that is known to exist: the node's own, or one that more nodes report
+/// than may lie. Or one liar could make all others look out of date, and so halt an upgrade.
+fn version_in_force(own: u32, reported: impl Iterator<Item = u32>, replicas: usize) -> u32 {
+    let mut reported = Vec::from_iter(reported);
+    reported.sort_unstable();
+    let attested = reported.into_iter().rev().nth(replicas.saturating_sub(1) / 3);
+    // An overlay without a roster has version zero for good.
+    attested.filter(|_| own > 0).map_or(own, |version| version.max(own))
 }
 
 /// `own_node` holds the node's key.
@@ -84,7 +96,8 @@ pub(super) fn survey(facts: &NodeFacts, own_node: &Config) -> anyhow::Result<Clu
     let mut eids = BTreeSet::from_iter(placement.nodes().iter().copied());
     eids.extend(contacts.iter().map(|contact| contact.eid));
     let healths = client.health_of(&Vec::from_iter(eids.iter().copied()))?;
-    let newest = healths.values().map(|health| health.roster_version).max().unwrap_or(0);
+    let reported = healths.values().map(|health| health.roster_version);
+    let newest = version_in_force(view.membership.version(), reported, placement.replica_count());
     let state = |eid: &Eid| match facts.tables.barred.contains(eid) {
         true => NodeState::Barred,
         false => NodeState::of(healths.get(eid), newest),
@@ -122,4 +135,18 @@ pub(super) fn survey(facts: &NodeFacts, own_node: &Config) -> anyhow::Result<Clu
         needed: placement.needed(),
         nodes,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_roster_counts_only_if_more_nodes_report_it_than_may_lie() {
+        let of_seven = |own, reported: [u32; 7]| version_in_force(own, reported.into_iter(), 7);
+        assert_eq!(of_seven(4, [4, u32::MAX, 4, 4, 9, 4, 4]), 4);
+        assert_eq!(of_seven(4, [4, u32::MAX, 5, 4, 5, 4, 4]), 5);
+        assert_eq!(of_seven(5, [5, 4, 4, 4, 4, 4, 4]), 5);
+        assert_eq!(of_seven(0, [0, 1, 1, 1, 1, 0, 0]), 0);
+    }
 }
