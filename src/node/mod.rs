@@ -196,6 +196,7 @@ impl Node {
             threads: crew.roll(),
             sessions: sessions.tally,
             started: Now::read(),
+            control_stall: config.dataplane.control_stall,
             federation,
             evm,
             api: api.as_ref().map(|api| api.address),

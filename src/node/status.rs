@@ -41,6 +41,8 @@ pub struct Status {
     pub clock: ClockState,
     /// Whether there are keys that it should hold and cannot vouch for yet.
     pub catching_up: bool,
+    /// Control stands still, so the workers vouch for nothing.
+    pub stalled: bool,
     /// `None` in an open overlay.
     pub roster: Option<RosterStatus>,
     /// What a node's key must be worth. `None` under a roster.
@@ -84,7 +86,9 @@ impl Status {
     }
 
     pub fn state(&self) -> &'static str {
-        if self.barred {
+        if self.stalled {
+            "stalled: its control thread stands still, and reads are \"unavailable\" here"
+        } else if self.barred {
             "barred: its key is revoked or slashed, and its peers shut it out"
         } else if self.removed && self.evm.is_some() {
             "removed: the registry no longer calls this node's wallet active"
@@ -131,6 +135,7 @@ pub(super) struct Observatory {
     pub threads: Roll,
     pub sessions: Option<ReadTally>,
     pub started: Now,
+    pub control_stall: std::time::Duration,
     pub api: Option<SocketAddr>,
     pub federation: Option<std::sync::Arc<iacp_federation::Handle>>,
     pub evm: Option<lagrix::Running>,
@@ -168,9 +173,10 @@ impl Observatory {
             storage_failing: tables.is_storage_failing(),
             barred_keys: tables.barred.len(),
             filter_bytes: tables.barred.filter().len_bytes(),
-            barred: tables.barred.contains(eid),
+            barred: view.membership.key_of(eid).is_some_and(|key| tables.barred.contains(&key)),
             clock: tables.clock(),
             catching_up: !view.duty.is_caught_up(),
+            stalled: tables.since_heartbeat(Now::read().uptime) > self.control_stall,
             roster: view.membership.roster().map(|roster| RosterStatus {
                 admin: roster.admin(),
                 version: roster.version(),

@@ -23,6 +23,9 @@ fn while_control_stands_still_the_node_is_unavailable_and_then_it_recovers() {
     });
     assert_eq!(overlay.glance(0, identity("never published").eid()), Err(Reason::Unavailable));
     assert!(matches!(overlay.ask(0, Request::Ping), Ok(Reply::Pong(_))));
+    assert_eq!(overlay.status(0)["stalled"], true);
+    let frame = overlay.site.cli("top -c node-0.toml --count 1 --interval 100ms").ok();
+    assert_mentions(&frame["warnings"].to_string(), &["control stands still"]);
     let mut client = overlay.hasty_client(0);
     assert!(matches!(client.resolve(record.eid()), Err(Error::Unavailable(_))));
     assert!(client.store(newer[0].clone()).unwrap_err().is_unavailable());
