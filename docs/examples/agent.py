@@ -16,7 +16,6 @@ from http.client import HTTPConnection
 from itertools import count
 from typing import Any
 
-from client import bind
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import (
     Ed25519PrivateKey,
@@ -26,6 +25,10 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import (
 Json = dict[str, Any]
 REGISTER, KEY_COMPROMISE = 0x15, 1
 MOST_WORK_BITS = 24
+
+
+def bind(purpose: str, network: str, content: bytes) -> bytes:
+    return f"iacp/1 {purpose}\0{network}\0".encode() + content
 
 
 def stamp(challenge: bytes, bits: int) -> bytes:

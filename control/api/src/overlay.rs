@@ -48,10 +48,6 @@ impl Overlay {
     }
 
     pub async fn answer(&self, subject: &Subject, follow: bool) -> Update {
-        let is_open = self.client.borrow().as_ref().is_some_and(|it| it.roster().is_none());
-        if is_open && matches!(subject, Subject::Name(_)) {
-            return Err(Error::NamesNeedRoster);
-        }
         let read = async |tasks: Vec<Task>| {
             let mut pending = Vec::with_capacity(tasks.len());
             for task in tasks {
@@ -84,6 +80,10 @@ impl Overlay {
             let cause = if self.is_connected() { Failure::Overloaded } else { Failure::Silent };
             return Err(self.outage(cause));
         };
+        // Only a connected client knows whether there is a roster.
+        if matches!(task, Task::Read(_)) && self.with_client(|it| it.roster().is_none()) {
+            return Err(Error::NamesNeedRoster);
+        }
         let (id, (sender, end)) = (self.with_client(|it| it.begin(task)), oneshot::channel());
         self.waiters.borrow_mut().insert(id, (sender, room));
         self.stirred.notify_one();

@@ -7,6 +7,7 @@
 
 mod catalog;
 mod config;
+mod connection;
 mod messages;
 mod resources;
 mod server;

@@ -16,6 +16,7 @@ use tonic_prost::ProstCodec;
 use tower::service_fn;
 
 use crate::catalog::Catalog;
+use crate::connection::Connection;
 use crate::messages::{DeltaDiscoveryRequest, DeltaDiscoveryResponse};
 use crate::session::{MAX_NAMES, OverLimit, Session};
 use crate::{Config, tracker};
@@ -23,6 +24,8 @@ use crate::{Config, tracker};
 const METHOD: &str =
     "/envoy.service.discovery.v3.AggregatedDiscoveryService/DeltaAggregatedResources";
 const MAX_STREAMS: usize = 64;
+/// So that callers cannot take the files that a node needs.
+const MAX_CONNECTIONS: usize = 2 * MAX_STREAMS;
 /// An Envoy that reconnects names all that it has in one request.
 const MAX_REQUEST_BYTES: usize = 16 << 20;
 const KEEPALIVE: Duration = Duration::from_secs(30);
@@ -67,9 +70,13 @@ impl Server {
                 }
                 accepted
             });
+            let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+            let incoming = incoming.filter_map(|accepted| {
+                Connection::admit(accepted.ok()?, &connections).map(Ok::<_, Infallible>)
+            });
             let server =
                 tonic::transport::Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
-            Ok(server.serve_with_incoming(service, incoming.filter(Result::is_ok)).await?)
+            Ok(server.serve_with_incoming(service, incoming).await?)
         })
     }
 }
@@ -117,9 +124,13 @@ async fn converse(
                     let why: String = rejection.message.chars().take(LONGEST_LOGGED_COMPLAINT).collect();
                     tracing::warn!("Envoy has rejected an update: {why:?}");
                 }
-                session.absorb(request).map_err(|OverLimit| {
+                let is_question = session.absorb(request).map_err(|OverLimit| {
                     Status::resource_exhausted(format!("a name is too long, or there are over {MAX_NAMES}"))
                 })?;
+                // Each response is acknowledged, and that is not worth a walk through the catalog.
+                if !is_question {
+                    continue;
+                }
             }
             Ok(()) = catalog.changed() => {}
         }

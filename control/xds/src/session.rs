@@ -18,10 +18,15 @@ pub struct OverLimit;
 #[derive(Default)]
 struct Interest {
     wanted: BTreeSet<String>,
-    /// With their versions. One that Envoy has rejected counts too, since it would do so again.
+    /// With their versions. One that Envoy has rejected by itself counts too, since it would do so
+    /// again.
     held: BTreeMap<String, String>,
     /// Envoy does not start until its first question has an answer, even an empty one.
     is_owed_an_answer: bool,
+    /// Envoy gives up on a whole response at one endpoint that it cannot take, such as an IPv6
+    /// address on a host without IPv6. From then on each goes alone, or one agent's locator could
+    /// hide another's revocation.
+    takes_one_at_a_time: bool,
 }
 
 #[derive(Default)]
@@ -31,9 +36,10 @@ pub struct Session {
 }
 
 impl Session {
-    /// A request for a kind that is not served is passed over, as the protocol asks.
-    pub fn absorb(&mut self, request: DeltaDiscoveryRequest) -> Result<(), OverLimit> {
-        let Some(kind) = Kind::of(&request.type_url) else { return Ok(()) };
+    /// Says whether it may call for a response. A request for a kind that is not served is passed
+    /// over, as the protocol asks.
+    pub fn absorb(&mut self, request: DeltaDiscoveryRequest) -> Result<bool, OverLimit> {
+        let Some(kind) = Kind::of(&request.type_url) else { return Ok(false) };
         let (mut added, held) =
             (request.resource_names_subscribe, request.initial_resource_versions);
         if added.iter().chain(held.keys()).chain(held.values()).any(|it| it.len() > MAX_NAME_BYTES)
@@ -53,16 +59,25 @@ impl Session {
                 .extend((added.is_empty() && kind != Kind::Endpoints).then(|| WILDCARD.to_owned()));
             (interest.held, interest.is_owed_an_answer) = (held, kind != Kind::Endpoints);
         }
+        let is_rejection = kind == Kind::Endpoints && request.error_detail.is_some();
+        let needs_all_again =
+            is_rejection && !std::mem::replace(&mut interest.takes_one_at_a_time, true);
+        if needs_all_again {
+            interest.held.values_mut().for_each(String::clear);
+        }
+        let is_question = is_first || needs_all_again || !added.is_empty();
         interest.wanted.extend(added);
-        (interest.wanted.len().max(interest.held.len()) <= MAX_NAMES).then_some(()).ok_or(OverLimit)
+        let names = interest.wanted.len().max(interest.held.len());
+        (names <= MAX_NAMES).then_some(is_question).ok_or(OverLimit)
     }
 
     /// What brings this Envoy up to date. It counts as sent.
     pub fn responses(&mut self, catalog: &Catalog) -> Vec<DeltaDiscoveryResponse> {
         let mut responses = Vec::new();
-        for (&kind, Interest { wanted, held, is_owed_an_answer }) in &mut self.interests {
+        for (&kind, interest) in &mut self.interests {
+            let Interest { wanted, held, is_owed_an_answer, takes_one_at_a_time } = interest;
             let wants_all = wanted.contains(WILDCARD);
-            let resources: Vec<_> = catalog
+            let mut resources: Vec<_> = catalog
                 .all(kind)
                 .filter(|it| wants_all || wanted.contains(&it.name))
                 .filter(|it| held.get(&it.name) != Some(&it.version))
@@ -71,8 +86,7 @@ impl Session {
             held.extend(resources.iter().map(|it| (it.name.clone(), it.version.clone())));
             let dropped = held.extract_if(.., |name, _| catalog.has_dropped(kind, name));
             let removed_resources: Vec<_> = dropped.map(|(name, _)| name).collect();
-            let is_news = !(resources.is_empty() && removed_resources.is_empty());
-            if std::mem::take(is_owed_an_answer) || is_news {
+            let mut respond = |resources, removed_resources| {
                 self.responses += 1;
                 let (type_url, nonce) = (kind.type_url().to_owned(), self.responses.to_string());
                 responses.push(DeltaDiscoveryResponse {
@@ -81,6 +95,13 @@ impl Session {
                     nonce,
                     removed_resources,
                 });
+            };
+            if *takes_one_at_a_time {
+                resources.drain(..).for_each(|resource| respond(vec![resource], Vec::new()));
+            }
+            let is_news = !(resources.is_empty() && removed_resources.is_empty());
+            if std::mem::take(is_owed_an_answer) || is_news {
+                respond(resources, removed_resources);
             }
         }
         responses
@@ -179,6 +200,23 @@ mod tests {
     }
 
     #[test]
+    fn endpoints_that_envoy_rejects_take_no_others_with_them() {
+        let mut catalog = catalog();
+        let mut session = resuming(&catalog);
+        sent(&mut session, &catalog);
+        let mut rejection = request(Kind::Endpoints);
+        rejection.error_detail = Some(Default::default());
+        assert_eq!(session.absorb(rejection.clone()), Ok(true));
+        assert_eq!(sent(&mut session, &catalog), [(Kind::Endpoints, 1, 0); 2]);
+        session.absorb(rejection).unwrap();
+        assert_eq!(sent(&mut session, &catalog), []);
+
+        set(&mut catalog, "org.till", 1, Some(444));
+        set(&mut catalog, "org.door", 2, None);
+        assert_eq!(sent(&mut session, &catalog), [(Kind::Endpoints, 1, 0); 2]);
+    }
+
+    #[test]
     fn names_are_limited_in_number_and_length() {
         let asking = |resource_names_subscribe| {
             let request =
@@ -188,7 +226,7 @@ mod tests {
         let names = |count: usize| (0..count).map(|number| number.to_string()).collect();
         assert_eq!(
             (asking(names(MAX_NAMES)), asking(names(MAX_NAMES + 1))),
-            (Ok(()), Err(OverLimit))
+            (Ok(true), Err(OverLimit))
         );
         assert_eq!(asking(vec!["a".repeat(MAX_NAME_BYTES + 1)]), Err(OverLimit));
     }

@@ -3,7 +3,8 @@
 mod stage;
 mod traffic;
 
-use std::net::TcpListener;
+use std::io::Read;
+use std::net::{TcpListener, TcpStream};
 
 use serde_json::json;
 
@@ -31,6 +32,25 @@ fn a_certificate_replaces_only_a_certificate() {
     site.cli("envoy certificate --key agent.key -o agent.key")
         .fails(exit::FAILED, &["left as it is"]);
     assert_eq!(site.read("agent.key"), key);
+}
+
+#[test]
+fn connections_beyond_the_limit_are_closed_until_there_is_room() {
+    let site = Site::new(Backend::Auto);
+    let (listen, via) = (site.address(stage::XDS), site.address(0));
+    let flags = format!("--certificate a.pem --key a.key --via {via} --listen {listen}");
+    let mut server = site.spawn_client(&format!("envoy serve org.till {flags}"), &[]);
+    server.await_output("ready");
+    // In HTTP/2 the server speaks first.
+    let greeted = || {
+        let mut stream = TcpStream::connect(listen).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        (stream.read(&mut [0]).unwrap() == 1).then_some(stream)
+    };
+    let open = Vec::from_iter(std::iter::from_fn(greeted).take(200));
+    assert_eq!(open.len(), 128);
+    drop(open);
+    wait_for("room", greeted);
 }
 
 #[test]

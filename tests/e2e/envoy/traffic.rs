@@ -5,6 +5,7 @@ use nix::sys::signal::Signal;
 
 use super::stage::*;
 use crate::harness::*;
+use crate::lagrix;
 
 const TILL: &str = "org.example.till";
 const NO_ENDPOINT: &str = "no healthy upstream";
@@ -89,6 +90,13 @@ fn in_an_open_overlay_traffic_follows_a_move_and_stops_at_a_revocation() {
     let mut overlay = Overlay::planned(Backend::Auto, 4);
     overlay.open_up();
     traffic_follows_a_move_and_stops_at_a_revocation(overlay, 3);
+}
+
+#[test]
+#[ignore = "needs Envoy"]
+fn among_super_nodes_traffic_follows_a_move_and_stops_at_a_revocation() {
+    let chain = lagrix::chain_with(0..4);
+    traffic_follows_a_move_and_stops_at_a_revocation(lagrix::planned(4, &chain.config()), 3);
 }
 
 #[test]

@@ -4,15 +4,15 @@ use std::process::Command;
 
 use super::*;
 
-const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/examples/agent.py");
-
 #[test]
 #[ignore = "needs python3 with the cryptography package"]
 fn the_example_publishes_watches_authenticates_and_revokes() {
     // With more members than replicas, a revocation needs a stamp too.
-    let (_overlay, http) = serving(8, &[("records.work_bits", 12.into())]);
+    let (overlay, http) = serving(8, &[("records.work_bits", 12.into())]);
+    // A user takes this one file.
+    overlay.site.write("agent.py", include_str!("../../../docs/examples/agent.py"));
     let mut python = Command::new("python3");
-    python.args(["-B", SCRIPT, &http.0.to_string()]);
+    python.arg(overlay.site.path("agent.py")).arg(http.0.to_string());
     let printed = Process::spawn(python).wait().exits(0).stdout;
     let (first, rest) = printed.split_once('\n').unwrap();
     let shop = http.get(&first.replace("published ", "/v1/resolve/")).json(200);

@@ -113,12 +113,25 @@ fn a_watch_sees_a_publish_a_move_and_a_revocation() {
 }
 
 #[test]
+fn among_super_nodes_a_record_is_taken_resolved_and_watched() {
+    let chain = crate::lagrix::chain_with(0..3);
+    let mut overlay = crate::lagrix::planned(3, &chain.config()).with_http();
+    crate::lagrix::start(&mut overlay, 3);
+    let (http, agent) = (overlay.http(0), overlay.site.key("agent"));
+    let mut watch = http.get(&format!("/v1/watch/{agent}"));
+    while watch.event()["confirmed"] == false {}
+    overlay.site.cli(&format!("sign --key agent.key --locator {HERE} -o agent.rec")).ok();
+    http.post("/v1/records", overlay.site.read("agent.rec")).json(200);
+    assert_eq!(http.get(&format!("/v1/resolve/{agent}")).json(200)["locator"], HERE);
+    assert_eq!(watch.event()["locator"], HERE);
+}
+
+#[test]
 fn an_open_overlay_has_no_names() {
     let mut overlay = Overlay::brisk(1).with_http();
     overlay.open_up();
     overlay.start_all();
     let http = overlay.http(0);
-    http.await_status("/readyz", 200);
     http.get("/v1/resolve/org.example").fails(422, &["roster"]);
     assert_eq!(http.get("/v1/overlay").json(200)["admin"], Value::Null);
 }
