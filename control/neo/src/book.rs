@@ -53,13 +53,15 @@ pub struct Book {
     stale: VecDeque<RelayId>,
     strangers: VecDeque<RelayId>,
     fetches: VecDeque<(RelayId, Url)>,
+    /// After a miss. They go last, since each may hold a thread for a whole timeout.
+    refetches: VecDeque<(RelayId, Url)>,
     /// The last attempt to read the registry has failed.
     pub is_failing: bool,
 }
 
 impl Book {
     pub fn new(config: &Config) -> Self {
-        let (known, absent, stale, strangers, fetches) = Default::default();
+        let (known, absent, stale, strangers, fetches, refetches) = Default::default();
         Self {
             refresh: config.refresh,
             grace: config.grace,
@@ -70,6 +72,7 @@ impl Book {
             stale,
             strangers,
             fetches,
+            refetches,
             is_failing: false,
         }
     }
@@ -115,7 +118,8 @@ impl Book {
             && fetching.not_before <= now
             && !std::mem::replace(&mut fetching.is_under_way, true)
         {
-            self.fetches.push_back((relay, url.clone()));
+            let queue = if fetching.misses == 0 { &mut self.fetches } else { &mut self.refetches };
+            queue.push_back((relay, url.clone()));
         }
         let is_void = fetching.miss == Some(Miss::Invalid) && !fetching.is_under_way;
         key.map(Ok).or(is_void.then_some(Err(Unusable::NoDescriptor)))
@@ -157,11 +161,11 @@ impl Book {
     }
 
     pub fn has_fetches(&self) -> bool {
-        !self.fetches.is_empty()
+        !(self.fetches.is_empty() && self.refetches.is_empty())
     }
 
     pub fn take_fetch(&mut self) -> Option<(RelayId, Url)> {
-        self.fetches.pop_front()
+        self.fetches.pop_front().or_else(|| self.refetches.pop_front())
     }
 
     /// A descriptor that is held stays until it expires. Says whether this is the first miss in a row.

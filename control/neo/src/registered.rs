@@ -96,9 +96,10 @@ impl RegisteredRelays {
         if *next_listing <= now {
             *next_listing = now + self.refresh;
             // Many RPC nodes allow no iterators. Relays are then asked for one by one.
-            if let Ok(entries) = self.registry.relays() {
+            if let listing @ (Ok(_) | Err(RegistryError::Truncated)) = self.registry.relays() {
                 let now = Now::read().uptime;
-                entries.into_iter().for_each(|entry| self.book().note_entry(now, entry));
+                listing.into_iter().flatten().for_each(|entry| self.book().note_entry(now, entry));
+                // The contract has answered, so an old status has no more claim to the grace.
                 self.set_health(None);
             }
         }

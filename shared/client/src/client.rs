@@ -17,6 +17,7 @@ use crate::barred::OwnBar;
 use crate::cache::MemoryCache;
 use crate::io::Io;
 use crate::known_admins::KnownAdmins;
+use crate::routes::RecentAnswers;
 use crate::{Config, Error, Via};
 
 /// How often a record is stamped anew for nodes that ask for more work each time.
@@ -27,6 +28,7 @@ pub struct Client {
     pub(crate) config: Config,
     pub(crate) directory: Directory,
     pub(crate) cache: MemoryCache,
+    pub(crate) meshline_answers: RecentAnswers,
     entrance: Contact,
     io: Io,
     own_bar: OwnBar,
@@ -67,6 +69,7 @@ impl Client {
         }
         Ok(Self {
             cache: MemoryCache::in_memory(&config),
+            meshline_answers: RecentAnswers::default(),
             config,
             directory,
             entrance: node,

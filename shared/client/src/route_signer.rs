@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use iacp_meshline::json::Object;
-use iacp_meshline::{Contents, Context, Draft, RelayId, Route, SigningKey, Terms};
+use iacp_meshline::{Contents, Context, Draft, Invalid, RelayId, Route, SigningKey, Terms};
 use iacp_proto::files::FileError;
 use iacp_proto::routes::Routes;
 use iacp_proto::{Key, Now};
@@ -11,13 +11,25 @@ use iacp_proto::{Key, Now};
 use crate::Error;
 use crate::state_file::StateFile;
 
+/// Signing sets these, and would drop an application's values for them.
+const SIGNERS_MEMBERS: [&str; 8] = [
+    "$type",
+    "account",
+    "account_public_key",
+    "revision",
+    "relay_id",
+    "updated_at",
+    "expires_at",
+    "account_signature",
+];
+
 /// What an account wants its next route to say.
 pub struct RouteOrder<'a> {
     pub relay_id: RelayId,
     pub lifetime_s: u64,
     /// Without one: above all that are known, and at least the time in Unix milliseconds.
     pub revision: Option<u64>,
-    /// The application's own.
+    /// The application's own. None may have the name of one of Meshline's.
     pub members: Object<'a>,
 }
 
@@ -34,6 +46,9 @@ pub struct RouteSigner<'a> {
 impl RouteSigner<'_> {
     /// The account's step.
     pub fn draft(&self, context: &Context, order: RouteOrder<'_>) -> Result<Draft, Error> {
+        if let Some(name) = SIGNERS_MEMBERS.into_iter().find(|it| order.members.get(it).is_some()) {
+            return Err(Invalid::Member(name, "left out of an application's own members").into());
+        }
         let key = context.key_of(&self.key.public().account(context));
         self.recording("account", key, Draft::contents, |highest| {
             let (RouteOrder { relay_id, lifetime_s, revision, members }, now) =

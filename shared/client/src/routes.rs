@@ -1,5 +1,7 @@
 //! Meshline's account routes.
 
+use std::time::Duration;
+
 use iacp_meshline::{Account, Context, Route, SigningKey};
 use iacp_proto::call::{Completion, Posted, RouteReading, Task, WriteError};
 use iacp_proto::routes::{MAX_DOCUMENT_BYTES, Pass, Question, Submission, Unusable, read_context};
@@ -7,6 +9,13 @@ use iacp_proto::wire::{Reader, Reason};
 use iacp_proto::{Key, Now};
 
 use crate::{Client, Error};
+
+/// Short beside the time for which a node itself believes the registry.
+const ANSWER_LIFETIME: Duration = Duration::from_secs(1);
+
+/// Questions, each with its answer and when that lapses. Nodes charge for a question as for a write,
+/// so a busy reader must not ask one with each read.
+pub(crate) type RecentAnswers = Vec<(Question, Vec<u8>, Duration)>;
 
 /// What enough replicas have confirmed about an account.
 #[derive(Clone, Debug)]
@@ -42,10 +51,17 @@ impl Client {
     }
 
     fn ask_meshline(&mut self, key: Key, question: Question) -> Result<Vec<u8>, Error> {
-        match self.perform(Task::AskMeshline(key, question))? {
-            Completion::Meshline(answer) => Ok(answer?),
-            other => unreachable!("a question ended in {other:?}"),
+        let now = Now::read().uptime;
+        self.meshline_answers.retain(|(.., lapses)| now < *lapses);
+        if let Some((_, answer, _)) = self.meshline_answers.iter().find(|it| it.0 == question) {
+            return Ok(answer.clone());
         }
+        let answer = match self.perform(Task::AskMeshline(key, question))? {
+            Completion::Meshline(answer) => answer?,
+            other => unreachable!("a question ended in {other:?}"),
+        };
+        self.meshline_answers.push((question, answer.clone(), now + ANSWER_LIFETIME));
+        Ok(answer)
     }
 
     /// Shows the nodes that this client acts for `relay`, for twelve hours. One serves any number of
@@ -91,7 +107,8 @@ impl Client {
         Ok(reading)
     }
 
-    /// Checks the route itself, and asks its replicas whether its relay is still active.
+    /// Checks the route itself, and asks its replicas whether its relay is still active. Their word
+    /// about a relay serves for a second.
     ///
     /// ```no_run
     /// # fn main() -> Result<(), Box<dyn std::error::Error>> {

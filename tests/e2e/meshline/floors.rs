@@ -1,5 +1,6 @@
 //! Revisions and conflicts, through expiry, restarts and lost disks.
 
+use iacp_proto::routes::MAX_DOCUMENT_BYTES;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -15,10 +16,14 @@ fn a_floor_and_a_conflict_outlast_expiry_a_crash_and_every_disk() {
     overlay.start_all();
     let (mut client, older) = (overlay.client(0), route("ann", 4));
     client.publish_route(&older, None).unwrap();
-    let brief = Terms { expires_at: now_s() + 5, ..terms("relay", 5) };
+    let longest = |route: Route| {
+        let spelling = format!("{:MAX_DOCUMENT_BYTES$}", route.document());
+        Route::parse(spelling.as_bytes(), &context()).unwrap()
+    };
+    let brief = Terms { expires_at: now_s() + 8, ..terms("relay", 5) };
     client.publish_route(&signed("ann", "relay", brief, "{}"), None).unwrap();
-    client.publish_route(&largest("bob", brief, "a"), None).unwrap();
-    let conflict = client.publish_route(&largest("bob", brief, "b"), None);
+    client.publish_route(&longest(largest("bob", brief, "a")), None).unwrap();
+    let conflict = client.publish_route(&longest(largest("bob", brief, "b")), None);
     assert!(matches!(conflict, Err(iacp_client::Error::RouteConflict(5))), "{conflict:?}");
     overlay.restart(overlay.all(), Signal::SIGKILL);
     wait_until("the expiry", || now_s() > brief.expires_at);

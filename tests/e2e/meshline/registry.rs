@@ -98,6 +98,11 @@ impl Neo {
     }
 }
 
+fn await_log(overlay: &Overlay, text: &str) {
+    wait_until(text, || overlay.nodes[0].process().stderr().contains(text));
+    assert!(!overlay.nodes[0].process().stderr().contains("secret-api-key"));
+}
+
 const AS_RELAY: &str = "--key relay.pem";
 
 #[test]
@@ -154,10 +159,6 @@ fn an_outage_keeps_known_relays_and_confirms_no_others() {
     overlay.set("meshline.refresh", "200ms");
     overlay.start_all();
     overlay.publish_route(&route("ann", 1), AS_RELAY).ok();
-    let await_log = |overlay: &Overlay, text| {
-        wait_until(text, || overlay.nodes[0].process().stderr().contains(text));
-        assert!(!overlay.nodes[0].process().stderr().contains("secret-api-key"));
-    };
     neo.chain().is_down = true;
     await_log(&overlay, "the Meshline registry cannot be read");
     let newcomer = signed("bob", "other", terms("other", 1), "{}");
@@ -217,5 +218,17 @@ fn a_relay_at_a_private_address_is_not_contacted_by_default() {
     overlay.start_all();
     overlay.publish_route(&route("ann", 1), AS_RELAY).fails(exit::FAILED, &["descriptor"]);
     assert_eq!(neo.chain().fetches, 0);
-    wait_until("the hint", || overlay.nodes[0].process().stderr().contains("private_relays"));
+    await_log(&overlay, "private_relays");
+}
+
+#[test]
+fn the_grace_ends_with_the_outage_though_the_rpc_node_gives_no_list() {
+    let neo = Neo::start(false);
+    let mut overlay = neo.planned(1);
+    overlay.set("meshline.refresh", "200ms");
+    neo.chain().is_down = true;
+    overlay.start_all();
+    await_log(&overlay, "the Meshline registry cannot be read");
+    neo.chain().is_down = false;
+    await_log(&overlay, "the Meshline registry can be read again");
 }

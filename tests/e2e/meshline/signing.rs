@@ -23,6 +23,10 @@ fn the_account_signs_and_then_its_relay() {
 
     let draft =
         format!("route sign --key ann.pem --relay-id {}", relay["relay_id"].as_str().unwrap());
+    overlay.site.write("reserved.json", r#"{"expires_at":5}"#);
+    overlay
+        .cli(0, &format!("{draft} --members reserved.json -o draft.json"))
+        .fails(exit::FAILED, &["expires_at"]);
     let before_ms = Now::read().unix_ms;
     let drafted = overlay.cli(0, &format!("{draft} --members members.json -o draft.json")).ok();
     assert!(drafted["revision"].as_u64() >= Some(before_ms));

@@ -1,6 +1,6 @@
 //! What a node takes, and what it serves.
 
-use iacp_client::Config;
+use iacp_client::{Config, RouteState};
 use iacp_proto::routes::{Proven, encode_context};
 use serde_json::{Value, json};
 
@@ -157,4 +157,23 @@ fn an_open_overlay_keeps_routes_and_takes_no_copy_from_an_unknown_relay() {
     assert_eq!(copy("unlisted", "unlisted"), Err(Failure::Refused(Reason::RelayUnknown.into())));
     assert_eq!(copy("relay", "unlisted"), Err(Failure::Refused(Reason::BadSignature.into())));
     assert_eq!(copy("relay", "relay"), Ok(()));
+}
+
+#[test]
+fn a_busy_reader_seldom_asks_about_the_relay_and_still_learns_of_its_lapse() {
+    const READS: usize = 100;
+    let mut overlay = Overlay::closed(1);
+    overlay.set("meshline.refresh", "100ms");
+    overlay.start_all();
+    let mut client = overlay.client(0);
+    client.publish_route(&route("ann", 1), None).unwrap();
+    let mut state = |name| client.resolve_route(&context(), &account(name)).unwrap().state;
+    for _ in 0..READS {
+        assert!(matches!(state("ann"), RouteState::Usable(_)));
+        assert!(matches!(state("bob"), RouteState::Absent));
+    }
+    let questions = overlay.count(0, "/packets/route");
+    assert!(questions < READS, "{questions} questions");
+    overlay.site.write("relay.json", &descriptor("relay", now_s() - 1));
+    wait_until("the lapse", || matches!(state("ann"), RouteState::Relay(_)));
 }

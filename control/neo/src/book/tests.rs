@@ -104,3 +104,19 @@ fn a_new_endpoint_needs_its_own_descriptor() {
     book.note_fetch(at(2), fetch, Err(Miss::Invalid));
     assert_eq!(ask(&mut book, 2), Some(Err(Unusable::NoDescriptor)));
 }
+
+#[test]
+fn dead_relays_do_not_hold_up_a_renewal() {
+    let mut book = book(100);
+    let dead = [1, 2, 3].map(|fill| ScriptHash([fill; 20]));
+    for relay in dead {
+        book.note_entry(at(0), Entry { relay, ..entry("dead.example") });
+        book.look_up(at(0), NOW_S, relay);
+        let fetch = book.take_fetch().unwrap();
+        book.note_fetch(at(0), fetch, Err(Miss::Unreachable));
+    }
+    dead.into_iter().for_each(|relay| _ = book.look_up(at(50), NOW_S + 50, relay));
+    ask(&mut book, 50);
+    let order = Vec::from_iter(std::iter::from_fn(|| book.take_fetch()).map(|(relay, _)| relay));
+    assert_eq!(order, [&[RELAY][..], &dead].concat());
+}
