@@ -98,7 +98,9 @@ pub(super) fn survey(facts: &NodeFacts, own_node: &Config) -> anyhow::Result<Clu
     let healths = client.health_of(&Vec::from_iter(eids.iter().copied()))?;
     let reported = healths.values().map(|health| health.roster_version);
     let newest = version_in_force(view.membership.version(), reported, placement.replica_count());
-    let state = |eid: &Eid| match facts.tables.barred.contains(eid) {
+    let is_barred =
+        |eid: &Eid| view.membership.key_of(eid).is_some_and(|it| facts.tables.barred.contains(&it));
+    let state = |eid: &Eid| match is_barred(eid) {
         true => NodeState::Barred,
         false => NodeState::of(healths.get(eid), newest),
     };
