@@ -83,10 +83,10 @@ pub struct Checker {
     memory: Option<Memory>,
 }
 
-/// The members on disk, so that a restart during an outage evicts nobody either.
+/// The members on disk, so that a restart makes no strangers of them and revives no replaced key.
 struct Memory {
     path: PathBuf,
-    epoch: u64,
+    state: (u64, usize),
     saved_at: Instant,
 }
 
@@ -113,24 +113,23 @@ impl Checker {
     /// For a node, whose members are kept at `path` and hold tickets for `ticket_lifetime`.
     /// `outage` is what its first question to the chain has met with, if anything.
     pub fn resume(&mut self, path: PathBuf, ticket_lifetime: Duration, outage: Option<ChainError>) {
-        if let Some(error) = outage {
-            self.note(Some(&error));
-            let saved = path.exists().then(|| Credential::load_all(&path)).transpose();
-            let saved =
-                saved.inspect_err(|error| tracing::warn!("no members are remembered: {error}"));
-            for credential in saved.into_iter().flatten().flatten() {
-                if credential.registry == self.book.registry()
-                    && Some(credential.node_id()) != self.book.own_id()
-                    && credential.is_authentic(self.book.network())
-                {
-                    self.book.admit(credential);
-                }
+        self.note(outage.as_ref());
+        let saved = path.exists().then(|| Credential::load_all(&path)).transpose();
+        let saved = saved.inspect_err(|error| tracing::warn!("no members are remembered: {error}"));
+        let now = Instant::now();
+        for credential in saved.into_iter().flatten().flatten() {
+            if credential.registry == self.book.registry()
+                && Some(credential.node_id()) != self.book.own_id()
+                && credential.is_authentic(self.book.network())
+            {
+                // A chain that answers has the first word, outside the budget for unknown wallets.
+                outage.iter().for_each(|_| self.book.admit(credential));
+                self.watch(credential, now);
             }
         }
-        let now = Instant::now();
         self.book.members().into_iter().for_each(|member| self.watch(member, now));
         self.idle_limit = self.idle_limit.max(ticket_lifetime);
-        self.memory = Some(Memory { path, epoch: self.book.epoch(), saved_at: now });
+        self.memory = Some(Memory { path, state: self.state(), saved_at: now });
     }
 
     pub fn monitor(&self) -> Monitor {
@@ -165,7 +164,9 @@ impl Checker {
     fn probe(&mut self) -> Result<(), ChainError> {
         thread::sleep(self.retry.min(self.recheck));
         self.retry = (self.retry * 2).min(LAST_RETRY);
-        self.chain.is_active(Address::default()).map(drop)
+        // Never the zero address, on which a contract may revert.
+        let own = self.book.own().map(|own| Address::of(&own.wallet));
+        self.chain.is_active(own.unwrap_or(Address(self.book.registry().contract))).map(drop)
     }
 
     fn round(&mut self) -> Result<(), ChainError> {
@@ -263,7 +264,9 @@ impl Checker {
             (false, true) => {
                 tracing::info!("wallet {wallet} is an active super-node, with NodeID {node}");
                 self.monitor.lock().admitted += 1;
-                self.book.admit(credential);
+                let saved = self.watches.get(&node).map(|watch| watch.credential);
+                let later = saved.filter(|saved| saved.serial >= credential.serial);
+                self.book.admit(later.unwrap_or(credential));
             }
             (true, false) => {
                 let whose = if is_own { "this node's own wallet" } else { "wallet" };
@@ -289,12 +292,19 @@ impl Checker {
         self.watches.entry(credential.node_id()).or_insert(watch).due = due;
     }
 
+    /// Changes with what is to be saved.
+    fn state(&self) -> (u64, usize) {
+        (self.book.epoch(), self.watches.len())
+    }
+
     fn save(&mut self) {
-        let epoch = self.book.epoch();
-        let is_due = |it: &&mut Memory| it.epoch != epoch && it.saved_at.elapsed() >= SAVE_INTERVAL;
+        let state = self.state();
+        let is_due = |it: &&mut Memory| it.state != state && it.saved_at.elapsed() >= SAVE_INTERVAL;
         let Some(memory) = self.memory.as_mut().filter(is_due) else { return };
-        (memory.epoch, memory.saved_at) = (epoch, Instant::now());
-        if let Err(error) = Credential::save_all(&self.book.members(), &memory.path) {
+        (memory.state, memory.saved_at) = (state, Instant::now());
+        let members = (self.watches.iter())
+            .map(|(node, watch)| self.book.credential_of(node).unwrap_or(watch.credential));
+        if let Err(error) = Credential::save_all(&Vec::from_iter(members), &memory.path) {
             tracing::warn!("the members could not be saved: {error}");
         }
     }

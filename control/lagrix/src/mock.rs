@@ -74,6 +74,8 @@ impl State {
         let head = format!("0x{}{:024}", selector("isActiveSuperNode(address)"), 0);
         let argument = params[0]["data"].as_str().and_then(|data| data.strip_prefix(&head));
         let wallet = argument.and_then(|digits| hex::FromHex::from_hex(digits).ok()).map(Address);
+        // Many contracts guard against the zero address.
+        let wallet = wallet.filter(|wallet| *wallet != Address::default());
         let wallet = wallet.ok_or((3, "execution reverted".to_owned()))?;
         self.asked.push(wallet);
         let truth = json!(format!("0x{:064x}", u8::from(self.active.contains(&wallet))));

@@ -147,3 +147,27 @@ fn a_flood_stays_within_the_budget_and_shuts_no_other_prefix_out() {
     assert!(asked as f64 <= 52.0 + 5.0 * started.elapsed().as_secs_f64(), "{asked}");
     assert!(asked - before < 40, "it waited behind {}", asked - before);
 }
+
+#[test]
+fn after_a_restart_saved_members_are_asked_about_outside_the_budget_and_keep_their_keys() {
+    let (chain, folder) = (MockChain::with(1..=100), tempfile::tempdir().unwrap());
+    let (path, lapsed) = (folder.path().join("members.pem"), credential(101));
+    let rekeyed = wallet(1).sign(&Network::default(), REGISTRY, Eid([2; 32]), 2);
+    let saved: Vec<_> = [rekeyed, lapsed].into_iter().chain((2..=100).map(credential)).collect();
+    Credential::save_all(&saved, &path).unwrap();
+
+    let book = SuperNodes::new(Network::default(), REGISTRY, None);
+    let config = Config { unknown_rate: 1, ..chain.config() };
+    let mut checker = Checker::new(&config, book.clone()).unwrap();
+    checker.resume(path.clone(), Duration::ZERO, None);
+    assert_eq!(book.judge(&credential(1), SOURCE), Judgement::Pending);
+    assert!(book.members().is_empty(), "the chain answers, so it has the first word");
+    std::thread::spawn(|| checker.run(|_| ()));
+    wait_until(|| book.members().len() == 100 && book.is_refused(&lapsed.node_id()));
+    assert_eq!(book.judge(&credential(1), SOURCE), Judgement::Refused);
+    wait_until(|| {
+        let saved = Credential::load_all(&path).unwrap();
+        assert!(saved.len() >= 100 && saved.contains(&rekeyed));
+        !saved.contains(&lapsed)
+    });
+}
