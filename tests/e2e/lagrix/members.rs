@@ -64,6 +64,51 @@ fn a_stranger_is_dropped_and_a_lapsed_member_is_evicted() {
 }
 
 #[test]
+fn a_lapsed_node_serves_no_client_that_it_had_before() {
+    let chain = chain_with(0..3);
+    let mut overlay = planned(3, &chain.config());
+    start(&mut overlay, 3);
+    let agent = overlay.site.key("agent");
+    overlay.publish(0, "agent", HERE).ok();
+    let config =
+        iacp_client::Config { timeout: Duration::from_secs(2), ..overlay.client_config(0) };
+    let mut client = wait_for("a client", || overlay.site.connect(config.clone()).ok());
+
+    // Node 0 has no `bootstrap`, and so might take itself for a whole overlay.
+    chain.state().active.remove(&wallet_of(0).address());
+    overlay.await_peers(0..1, 0);
+    overlay.await_peers(1..3, 1);
+    overlay.await_caught_up(1..3);
+    overlay.publish(1, "agent", THERE).ok();
+    let stale = client.resolve(agent);
+    assert!(stale.as_ref().is_err_and(iacp_client::Error::is_unavailable), "{stale:?}");
+    assert_eq!(overlay.status(0)["catching_up"], true);
+
+    chain.state().active.insert(wallet_of(0).address());
+    overlay.await_peers(0..3, 2);
+    overlay.await_caught_up(0..3);
+    assert_eq!(overlay.resolve(0, agent).ok()["locator"], THERE);
+}
+
+#[test]
+fn a_revoked_node_key_is_shut_out_beyond_its_own_replicas() {
+    let chain = chain_with(0..9);
+    let mut overlay = planned(9, &chain.config());
+    overlay.set("admission.evm.recheck", "1h");
+    overlay.set("repair.heartbeat_interval", "5s");
+    overlay.set("repair.sync_interval", "5s");
+    start(&mut overlay, 9);
+    let find = format!("supernode find {}", overlay.nodes[8].eid);
+    wait_until("its routing record", || overlay.cli(0, &find).status.success());
+    overlay.cli(0, "revoke --key node-8.key --reason key-compromise").ok();
+    for node in 0..8 {
+        wait_until("the bar", || overlay.count(node, "/barred_keys") == 1);
+        wait_until("the eviction", || !knows(&overlay, node, 8));
+    }
+    overlay.cli(0, &find).fails(exit::ABSENT, &["routing record"]);
+}
+
+#[test]
 fn an_outage_admits_nobody_and_evicts_nobody_even_across_a_restart() {
     let (chain, other) = (chain_with(0..4), chain_with(0..4));
     let mut overlay = planned(4, &chain.config());
@@ -93,6 +138,8 @@ fn a_wallet_moves_to_a_new_node_key_and_the_old_one_is_out() {
     let chain = chain_with(0..2);
     let mut overlay = planned(3, &chain.config());
     start(&mut overlay, 2);
+    overlay.site.key("agent");
+    overlay.publish(0, "agent", HERE).ok();
     kill(&mut overlay, 1);
     let new_key = identity("node-2").eid();
     sign(&mut overlay, 2, &wallet_of(1), new_key, &chain.config(), 2);
@@ -103,6 +150,7 @@ fn a_wallet_moves_to_a_new_node_key_and_the_old_one_is_out() {
             && peers["super_nodes"][0]["node_key"] == json!(new_key)
     };
     wait_until("the new key", || has_moved(&overlay));
+    wait_until("the record", || overlay.count(2, "/records") == 1);
     overlay.await_caught_up(2..3);
 
     overlay.start(1..2);

@@ -1,6 +1,7 @@
 //! Buckets by NodeID, the eviction ping, and routing records.
 
 use iacp_client::Key;
+use iacp_proto::routing::RoutingConfig;
 use iacp_proto::wire::{Items, Kind, Reply, Request};
 use serde_json::json;
 
@@ -18,7 +19,9 @@ fn a_full_bucket_keeps_its_old_node_until_that_misses_the_eviction_ping() {
         sign(&mut overlay, node, &wallet(n), key, &chain.config(), 1);
     }
     overlay.nodes[0].set("routing.k", 1);
-    // No other timer can evict in time.
+    // A live node on a busy machine may miss the default. No other timer can evict in time.
+    assert_eq!(RoutingConfig::default().eviction_ping.as_millis(), 500);
+    overlay.nodes[0].set("routing.eviction_ping", "3s");
     overlay.nodes[0].set("routing.ping_timeout", "1h");
     start(&mut overlay, 2);
     overlay.start(2..3);

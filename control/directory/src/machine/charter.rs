@@ -191,6 +191,11 @@ impl Charter {
         }
     }
 
+    /// It vouches for nothing until it catches up again. Says whether that is new.
+    pub(super) fn fall_behind(&mut self) -> bool {
+        self.view.duty.earlier.take().is_some()
+    }
+
     pub(super) fn leave(&mut self) {
         self.view.is_leaving = true;
     }

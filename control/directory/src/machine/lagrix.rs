@@ -66,6 +66,11 @@ impl Control {
         {
             self.sweep(now, &lagrix.book);
         }
+        // It misses writes from now on, and its clients must not take it for an overlay of one.
+        if lagrix.book.has_lapsed() {
+            self.neighbours.stay_out(now);
+            self.is_view_stale |= self.charter.fall_behind();
+        }
         for oldest in std::mem::take(&mut self.neighbours.challenged) {
             if lagrix.pinged.insert(oldest.eid) {
                 let peer = Peer::ticketed(oldest.eid, oldest.address);
@@ -82,6 +87,8 @@ impl Control {
     }
 
     fn sweep(&mut self, now: Now, book: &SuperNodes) {
+        // A new key counts as a departure, so the hold-down limits the recounts that a wallet causes.
+        self.digests.take_rekeyed().iter().for_each(|peer| self.neighbours.evict(now, peer));
         let tables = self.tables.clone();
         // A node that has lapsed lets go of all, so that it catches up if it is ever let back in.
         let is_out = |peer: &Eid| {
@@ -95,7 +102,6 @@ impl Control {
             };
             self.neighbours.evict(now, &peer);
         }
-        self.digests.follow_keys();
     }
 
     /// The closest nodes to its own id are all in a node's table, so this takes no lookup.

@@ -259,7 +259,8 @@ impl Neighbours {
             }
             (Errand::Probe(eid, address), Ok(Reply::Pong(pong))) => {
                 // It may have been barred while the probe was out.
-                if !self.tables.barred.contains(&eid) {
+                let key = calls.membership().key_of(&eid);
+                if key.is_some_and(|key| !self.tables.barred.contains(&key)) {
                     self.admit(now, Contact { eid, address, generation: pong.generation }, calls);
                 }
                 calls.hear_of_roster(now, eid, pong.roster_version);
@@ -317,6 +318,13 @@ impl Neighbours {
                 farthest.map_or(0, |far| lookup.id_of(&far).shared_prefix(&lookup.target()) + 1);
             (0..unmet.min(self.table.depth())).for_each(|depth| self.explore(depth, calls));
         }
+    }
+
+    /// For as long as this is repeated, the node neither joins nor takes itself for a whole overlay.
+    pub fn stay_out(&mut self, now: Now) {
+        let until = now.uptime + Tables::HEARTBEAT * 2;
+        (self.alone_since, self.next_join, self.join_retry) =
+            (Some(until), until, FIRST_JOIN_RETRY);
     }
 
     fn start_joining(&mut self, now: Now) {

@@ -76,16 +76,13 @@ impl Digests {
         self.stray_shards.clear();
     }
 
-    /// Counts afresh if a peer's wallet has signed another node key.
-    pub fn follow_keys(&mut self) {
+    /// The peers whose wallets have signed another node key. Their sums are void until a recount.
+    pub fn take_rekeyed(&mut self) -> Vec<Eid> {
         let view = self.tables.view();
-        let is_replaced = |(peer, (key, _)): (&Eid, &(Option<Eid>, _))| {
+        let replaced = self.secrets.extract_if(.., |peer, (key, _)| {
             view.membership.key_of(peer).is_some_and(|current| Some(current) != *key)
-        };
-        if self.secrets.iter().any(is_replaced) {
-            self.secrets.clear();
-            self.set_holders(self.holders.clone());
-        }
+        });
+        replaced.map(|(peer, _)| peer).collect()
     }
 
     pub fn is_ready(&self) -> bool {
@@ -267,5 +264,32 @@ impl<'a> Essence<'a> {
         records.for_each(|record| hasher.write(Record::signed_part_of(record)));
         self.digest.iter().for_each(|digest| hasher.write(digest));
         hasher.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use iacp_planes::View;
+    use iacp_proto::Membership;
+    use iacp_proto::lagrix::{Credential, Registry, SuperNodes, WalletKey};
+
+    use super::*;
+
+    #[test]
+    fn a_wallet_that_keeps_signing_new_keys_starts_no_recount() {
+        let (network, own) = (Network::default(), Identity::from_seed([1; 32]));
+        let (registry, wallet) = (Registry { chain_id: 1, contract: [1; 20] }, WalletKey([1; 64]));
+        let book = SuperNodes::new(network.clone(), registry, None);
+        let view = View::new(Membership::Evm(book.clone()), own.eid());
+        let tables = Tables::new(view, RecordTable::new(rand::random()));
+        let (mut digests, peer) = (Digests::new(own, network, tables.into()), wallet.node_id());
+        digests.recount();
+        let mut secrets = BTreeSet::new();
+        for n in 2..5 {
+            let (node_key, serial) = (Identity::from_seed([n; 32]).eid(), n.into());
+            book.admit(Credential { registry, wallet, node_key, serial, signature: [0; 64] });
+            assert_eq!(digests.take_rekeyed(), Vec::from_iter((n > 2).then_some(peer)));
+            assert!(secrets.insert(digests.secret(peer).keys()) && digests.is_ready());
+        }
     }
 }

@@ -57,8 +57,10 @@ impl Control {
 
     /// Whether its key gives it rights in the overlay, so that all nodes should hear of its end.
     fn is_notable(&self, eid: &Eid) -> bool {
-        let roster = self.charter.view().membership.roster();
+        let membership = &self.charter.view().membership;
+        let (roster, book) = (membership.roster(), membership.super_nodes());
         self.neighbours.has(eid)
+            || book.is_some_and(|book| book.members().iter().any(|it| it.node_key == *eid))
             || roster.is_some_and(|it| it.member(eid).is_some() || it.lists_publisher(Some(eid)))
     }
 

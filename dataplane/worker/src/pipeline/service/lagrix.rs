@@ -2,7 +2,7 @@
 
 use iacp_planes::{Outcome, SuperNodeJob, SuperNodeStep};
 use iacp_proto::lagrix::{Credential, RoutingRecord};
-use iacp_proto::wire::{Malformed, Reason, Reply};
+use iacp_proto::wire::{Items, Malformed, Reason, Reply};
 use iacp_proto::{Eid, Key, Now};
 
 use super::{Asker, Response, Service, answer, later, refuse};
@@ -19,7 +19,10 @@ impl Service {
         let Some(book) = self.view.membership.super_nodes() else {
             return refuse(Outcome::Malformed, Reason::Malformed, body);
         };
-        book.read_record(&Eid(key.0), now.unix_ms, |items| {
+        let (node, barred) = (Eid(key.0), &self.node.tables.barred);
+        let is_barred = book.credential_of(&node).is_some_and(|it| barred.contains(&it.node_key));
+        book.read_record(&node, now.unix_ms, |items| {
+            let items = if is_barred { Items::EMPTY.as_bytes() } else { items };
             answer(Outcome::SuperNode, &Reply::Value { roster_version: 0, items }, body)
         })
     }
