@@ -11,6 +11,8 @@ use iacp_proto::Eid;
 use iacp_proto::wire::Health;
 use serde::{Deserialize, Serialize};
 
+use super::status::is_barred;
+
 /// After this long a node counts as silent.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -98,9 +100,8 @@ pub(super) fn survey(facts: &NodeFacts, own_node: &Config) -> anyhow::Result<Clu
     let healths = client.health_of(&Vec::from_iter(eids.iter().copied()))?;
     let reported = healths.values().map(|health| health.roster_version);
     let newest = version_in_force(view.membership.version(), reported, placement.replica_count());
-    let is_barred =
-        |eid: &Eid| view.membership.key_of(eid).is_some_and(|it| facts.tables.barred.contains(&it));
-    let state = |eid: &Eid| match is_barred(eid) {
+
+    let state = |eid: &Eid| match is_barred(&facts.tables, eid) {
         true => NodeState::Barred,
         false => NodeState::of(healths.get(eid), newest),
     };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use iacp_dataplane::{BackendChoice, BackendKind, Listener, ListenerReport, NodeFacts};
-use iacp_planes::{ClockState, Conflict, Counters, LaneReport};
+use iacp_planes::{ClockState, Conflict, Counters, LaneReport, Tables};
 use iacp_proto::wire::Contact;
 use iacp_proto::{Eid, Membership, Now};
 use iacp_relay::Tally;
@@ -141,6 +141,11 @@ pub(super) struct Observatory {
     pub evm: Option<lagrix::Running>,
 }
 
+/// It is the node's key that is revoked, and under `evm` admission that is not its id.
+pub(super) fn is_barred(tables: &Tables, node: &Eid) -> bool {
+    tables.view().membership.key_of(node).is_some_and(|key| tables.barred.contains(&key))
+}
+
 impl Observatory {
     pub fn status(&self) -> Status {
         let NodeFacts { eid, network, fabric, tables, .. } = &self.facts;
@@ -173,7 +178,7 @@ impl Observatory {
             storage_failing: tables.is_storage_failing(),
             barred_keys: tables.barred.len(),
             filter_bytes: tables.barred.filter().len_bytes(),
-            barred: view.membership.key_of(eid).is_some_and(|key| tables.barred.contains(&key)),
+            barred: is_barred(tables, eid),
             clock: tables.clock(),
             catching_up: !view.duty.is_caught_up(),
             stalled: tables.since_heartbeat(Now::read().uptime) > self.control_stall,

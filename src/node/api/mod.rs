@@ -16,7 +16,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
 use super::crew::Crew;
-use super::status::Observatory;
+use super::status::{Observatory, is_barred};
 use crate::commands::{filed_json, stored_json, write_answer};
 use crate::config::Config;
 use crate::cores::CpuList;
@@ -145,7 +145,7 @@ impl Host for Steward {
             Health::Dead("stalled: the control thread has stood still for a long time")
         } else if silence > self.control_stall {
             Health::Unready("stalled: the control thread stands still")
-        } else if facts.tables.barred.contains(&facts.eid) {
+        } else if is_barred(&facts.tables, &facts.eid) {
             Health::Unready("barred: the node's key is revoked or slashed")
         } else if !view.membership.admits(&facts.eid) {
             Health::Unready("removed: the roster or the registry no longer lists this node")
