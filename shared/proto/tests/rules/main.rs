@@ -8,6 +8,7 @@ mod policy;
 mod records;
 mod routes;
 mod trust;
+mod vectors;
 mod versions;
 
 use iacp_proto::Network;

@@ -9,7 +9,7 @@ use iacp_xdp::testbed::{Host, Testbed, TestbedConfig};
 use iacp_xdp::{AttachMode, Cause, CopyMode, Filter, Interface, Program};
 use iacp_xdp::{SetupError, Socket, SocketConfig};
 
-use crate::support::*;
+use super::support::*;
 
 const CHILD_MARKER: &str = "IACP_XDP_TEST_CHILD";
 

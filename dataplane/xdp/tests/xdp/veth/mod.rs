@@ -1,8 +1,6 @@
 //! The crate against a real kernel, over a veth pair in throwaway namespaces.
 //!
-//! Run as root: `cargo test -p iacp-xdp --test veth -- --ignored`.
-
-#![cfg(target_os = "linux")]
+//! Run as root: `cargo test --workspace --test xdp -- --ignored`.
 
 mod passing;
 mod setup;

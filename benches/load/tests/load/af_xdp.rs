@@ -1,8 +1,6 @@
 //! The AF_XDP transport, against an ordinary socket across a veth pair.
 #![cfg(target_os = "linux")]
 
-mod common;
-
 use std::net::{IpAddr, SocketAddr, UdpSocket};
 
 use iacp_load::transport::{XdpConfig, af_xdp};
@@ -39,6 +37,6 @@ fn many_sources_over_both_ip_versions() {
             sources: 300,
         };
         let transport = client.run(|| af_xdp(&config)).unwrap().unwrap();
-        assert_eq!(common::sources_seen(socket, transport).len(), 300);
+        assert_eq!(crate::toy::sources_seen(socket, transport).len(), 300);
     }
 }

@@ -1,5 +1,4 @@
 //! A toy protocol, a real server for it, and a simulated network with its own clock.
-#![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::collections::{HashSet, VecDeque};
 use std::net::{SocketAddr, UdpSocket};

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use iacp_xdp::{AttachMode, CopyMode, Filter, Flushed, FrameError, Program};
 use iacp_xdp::{Route, SendError, SocketConfig, VlanTag};
 
-use crate::support::*;
+use super::support::*;
 
 #[test]
 #[ignore = "needs root: creates network namespaces"]

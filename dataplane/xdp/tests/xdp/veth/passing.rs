@@ -6,7 +6,7 @@ use iacp_xdp::testbed::{Testbed, TestbedConfig};
 use iacp_xdp::{Filter, MacAddr, Route, SocketConfig};
 use socket2::{Domain, Protocol, Type};
 
-use crate::support::*;
+use super::support::*;
 
 /// With this filter, only the shape of a packet can keep it from being diverted.
 fn all_udp() -> Filter {

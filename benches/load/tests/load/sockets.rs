@@ -1,17 +1,16 @@
 //! The socket transports, against a real server on loopback.
 
-mod common;
-
 use std::collections::HashSet;
 use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
 
-use common::Toy;
 use iacp_load::{Generator, Load, Plan, transport};
+
+use crate::toy::Toy;
 
 fn sources_seen(server: UdpSocket, sources: usize) -> HashSet<SocketAddr> {
     let sockets = transport::sockets(server.local_addr().unwrap(), sources).unwrap();
-    common::sources_seen(server, sockets)
+    crate::toy::sources_seen(server, sockets)
 }
 
 #[test]

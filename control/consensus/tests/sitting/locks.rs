@@ -1,23 +1,17 @@
-//! Which locks bind a member. Whole sittings are tested in the simulator.
+//! Which locks bind a member.
 
 use std::time::Duration;
 
 use iacp_consensus::{Action, Seat, Sitting};
 use iacp_proto::names::{Attestation, ClaimVote, Message, RootClaim, Ruling, Step};
-use iacp_proto::{Identity, Key, Network};
+use iacp_proto::{Key, Network};
+
+use crate::{claim, key};
 
 const ROUND: u32 = 4;
 /// At height 1.
 const PROPOSER: u8 = 5;
 const VERSION: u32 = 2;
-
-fn key(number: u8) -> Identity {
-    Identity::from_seed([number; 32])
-}
-
-fn claim(owner: u8) -> RootClaim {
-    RootClaim::sign(&Network::default(), &key(owner), "org".parse().unwrap())
-}
 
 /// A sitting checks no signature.
 fn lock(claim: &RootClaim, roster_version: u32, round: u32) -> Ruling {

@@ -1,11 +1,10 @@
 //! Every request ends in one count. All times here are simulated.
 
-mod common;
-
 use std::time::Duration;
 
-use common::{Arrival, NETWORK, Network, REFUSAL, Toy, echo};
 use iacp_load::{Error, Load, Outcome, Plan};
+
+use crate::toy::{Arrival, NETWORK, Network, REFUSAL, Toy, echo};
 
 const SHORT: Duration = Duration::from_millis(100);
 

@@ -11,7 +11,7 @@ use iacp_proto::wire::{
 };
 use iacp_proto::{Eid, Identity, Key, Member, Network, Roster, RosterDraft};
 
-const PAGE: &str = include_str!("../../../docs/protocol.md");
+const PAGE: &str = include_str!("../../../../docs/protocol.md");
 
 const AGENT: u8 = 1;
 const NODE: u8 = 2;

@@ -1,28 +1,19 @@
 //! The order in which a verify thread takes handshakes.
 
-use iacp_control::Verifier;
 use iacp_planes::{HandshakeJob, Requester, ToWorker};
-use iacp_proto::record::Policy;
 use iacp_proto::wire::Path;
-use iacp_rig::samples::{START, address, identity};
+use iacp_rig::samples::{START, address};
 use iacp_rig::{Node, Setup};
+
+use crate::verifier_of;
 
 #[test]
 fn contacts_come_first_and_neither_lane_starves_the_other() {
     const CONTACT: u64 = 1;
     const CLIENT: u64 = 2;
     let node = Node::new(Setup::default());
-    let facts = node.facts.clone();
-    let (lanes, lifetime) = (node.lanes(0), node.config.ticket_lifetime);
-    let mut verifier = Verifier::new(
-        facts.network,
-        &identity(0),
-        lifetime,
-        Policy::default(),
-        Default::default(),
-        facts.fabric,
-        facts.tables,
-    );
+    let lanes = node.lanes(0);
+    let mut verifier = verifier_of(&node);
     for (request_id, lane) in [(CONTACT, &lanes.contact_handshakes), (CLIENT, &lanes.handshakes)] {
         let requester =
             Requester { worker: 0, path: Path::to(address(1)), request_id, ticket: None };

@@ -1,11 +1,10 @@
 //! The search for the highest lossless rate. All times here are simulated.
 
-mod common;
-
 use std::time::Duration;
 
-use common::{Arrival, NETWORK, Network, Toy, echo};
 use iacp_load::{Error, Link, Report, Sweep};
+
+use crate::toy::{Arrival, NETWORK, Network, Toy, echo};
 
 const GIGABIT: Link = Link { megabits_per_s: 1000, ipv6: false };
 

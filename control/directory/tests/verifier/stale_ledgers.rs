@@ -1,25 +1,18 @@
 //! A node that has not caught up may hold a key's offences without what has rebutted them.
 
-use iacp_control::Verifier;
 use iacp_planes::{EvidenceJob, EvidenceStep, Requester, ToWorker};
 use iacp_proto::trust::{Evidence, Filing, Slash};
 use iacp_proto::wire::{Path, Reason, Reply};
 use iacp_rig::samples::{START, address, identity};
 use iacp_rig::{Node, Setup};
 
+use crate::verifier_of;
+
 #[test]
 fn it_signs_no_vote_on_a_slash() {
     let node = Node::new(Setup::default());
     let (facts, lanes) = (node.facts.clone(), node.lanes(0));
-    let mut verifier = Verifier::new(
-        facts.network.clone(),
-        &identity(0),
-        node.config.ticket_lifetime,
-        Default::default(),
-        Default::default(),
-        facts.fabric.clone(),
-        facts.tables.clone(),
-    );
+    let mut verifier = verifier_of(&node);
     let slash = Evidence::Slash(Slash { eid: facts.eid, generations: vec![5] });
     let filing = Filing::sign(&facts.network, &identity(1), slash, START.unix_ms).encode();
     let mut ask_for_vote = || {

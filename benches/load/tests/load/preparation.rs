@@ -1,14 +1,13 @@
 //! Set-up and preloading. All times here are simulated.
 
-mod common;
-
 use std::cell::RefCell;
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::time::Duration;
 
-use common::{Arrival, NETWORK, Network, PRELOAD, REFUSAL, SETUP, Toy, echo, read};
 use iacp_load::{Error, Load, Phase, Plan};
+
+use crate::toy::{Arrival, NETWORK, Network, PRELOAD, REFUSAL, SETUP, Toy, echo, read};
 
 fn plan() -> Plan {
     Plan::new(Load::Window(8), Duration::from_millis(100))

@@ -3,19 +3,13 @@
 use std::time::Duration;
 
 use iacp_consensus::{Action, Seat, Sitting};
+use iacp_proto::Network;
 use iacp_proto::names::{ClaimVote, Message, RootClaim, Step};
-use iacp_proto::{Identity, Network};
+
+use crate::{claim, key};
 
 const RESTORED: u8 = 0;
 const TICK: Duration = Duration::from_millis(100);
-
-fn key(number: u8) -> Identity {
-    Identity::from_seed([number; 32])
-}
-
-fn claim(owner: u8) -> RootClaim {
-    RootClaim::sign(&Network::default(), &key(owner), "org".parse().unwrap())
-}
 
 fn sit(member: u8, may_have_forgotten: bool, saved: &[Message], claim: &RootClaim) -> Sitting {
     let seat = Seat {

@@ -1,7 +1,5 @@
 //! Framing against literal bytes, and against a checksum computed the slow way.
 
-#![cfg(target_os = "linux")]
-
 use std::net::{IpAddr, SocketAddr};
 
 use iacp_xdp::frame::PartialChecksums::{Accept, Refuse};

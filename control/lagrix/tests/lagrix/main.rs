@@ -1,0 +1,4 @@
+//! Lagrix admission, with no real chain.
+
+mod checker;
+mod wallets;
