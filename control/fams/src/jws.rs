@@ -8,8 +8,7 @@ use aws_lc_rs::signature::{
     Ed25519KeyPair, ParsedPublicKey, RSA_PKCS1_2048_8192_SHA256, RSA_PKCS1_SHA256, RsaKeyPair,
     VerificationAlgorithm,
 };
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64URL;
+use data_encoding::BASE64URL_NOPAD as BASE64URL;
 use serde::de::IgnoredAny;
 
 const EDDSA: &str = "EdDSA";
@@ -62,8 +61,9 @@ impl SigningKey {
             Pair::Rsa(_) => RS256,
         };
         let header = serde_json::json!({ "alg": algorithm, "kid": key_id }).to_string();
-        let input = format!("{}.{}", BASE64URL.encode(header), BASE64URL.encode(payload));
-        format!("{input}.{}", BASE64URL.encode(self.sign_bare(input.as_bytes())))
+        let input =
+            format!("{}.{}", BASE64URL.encode(header.as_bytes()), BASE64URL.encode(payload));
+        format!("{input}.{}", BASE64URL.encode(&self.sign_bare(input.as_bytes())))
     }
 }
 

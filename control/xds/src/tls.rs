@@ -1,7 +1,7 @@
 //! An agent's key as TLS sees it.
 
 use aws_lc_rs::digest::{SHA256, digest};
-use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::BASE64;
 use iacp_client::{Eid, Identity};
 use rcgen::{
     CertificateParams, DistinguishedName, DnType, PKCS_ED25519, PublicKeyData, SignatureAlgorithm,
@@ -41,12 +41,12 @@ impl SigningKey for Signer<'_> {
 
 /// The SHA-256 of the key's SubjectPublicKeyInfo, in Base64, as `verify_certificate_spki` takes it.
 pub fn pin(agent: Eid) -> String {
-    BASE64_STANDARD.encode(digest(&SHA256, &Public(agent).subject_public_key_info()))
+    BASE64.encode(digest(&SHA256, &Public(agent).subject_public_key_info()).as_ref())
 }
 
 /// No key has it. Envoy would take an empty list of pins to mean that any key will do.
 pub(crate) fn impossible_pin() -> String {
-    BASE64_STANDARD.encode([0; 32])
+    BASE64.encode(&[0; 32])
 }
 
 /// Self-signed, in DER. It does not expire, because the directory says how long a key is trusted.

@@ -2,8 +2,7 @@
 
 use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, KeyPair, RsaKeyPair};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64URL;
+use data_encoding::BASE64URL_NOPAD as BASE64URL;
 use iacp_fams::message::{Code, Message};
 use iacp_fams::tlv::{self, Tlvs};
 use iacp_fams::*;
@@ -19,8 +18,9 @@ const PAYLOAD: &[u8] = b"\x01\0\x01x\x02\0\x05agent\x03\0\x03u:1\x03\0\x03u:2\x0
 
 /// `payload` with a Signature TLV of this header, by `a`, before the TLV of this index.
 fn assemble(payload: &[u8], header: &str, index: usize) -> Vec<u8> {
-    let input = format!("{}.{}", BASE64URL.encode(header), BASE64URL.encode(payload));
-    let jws = format!("{input}.{}", BASE64URL.encode(signing_key("a").sign_bare(input.as_bytes())));
+    let input = format!("{}.{}", BASE64URL.encode(header.as_bytes()), BASE64URL.encode(payload));
+    let jws =
+        format!("{input}.{}", BASE64URL.encode(&signing_key("a").sign_bare(input.as_bytes())));
     let mut tlvs = Tlvs(payload);
     tlvs.by_ref().take(index).for_each(drop);
     let mut bytes = payload[..payload.len() - tlvs.0.len()].to_vec();
