@@ -73,7 +73,7 @@ pub struct Config {
     /// the key's quorum agree on them. Windows are at most 45 days, and `count_window` at most 30.
     pub quorum: QuorumConfig,
     /// Each worker applies these by itself, and every rate is per second. See
-    /// [limits.md](limits.md).
+    /// [overload.md](overload.md).
     pub limits: LimitsConfig,
     /// See [sessions.md](sessions.md).
     pub sessions: SessionsConfig,

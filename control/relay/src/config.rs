@@ -21,7 +21,7 @@ pub struct SessionsConfig {
     /// Sessions from one IPv4 address or IPv6 /64.
     pub per_source: usize,
     /// Frames that one session may bring in a second, with `limits.burst`. An INIT costs its prefix
-    /// as much as a [handshake](limits.md).
+    /// as much as a [handshake](overload.md).
     pub frame_rate: u32,
     /// A session ends when its caller has been silent for this long.
     #[serde(with = "humantime_serde")]
