@@ -1,13 +1,11 @@
 //! `iacp call`.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Context;
 use iacp_client::{Callee, RejectReason, SessionError};
-use iacp_session::{Data, MAX_DATA_BYTES};
+use iacp_proto::files::read_at_most;
+use iacp_session::{Data, MAX_ENVELOPE_BYTES};
 use serde_json::json;
 
 use super::connection::{Connection, load_key, span};
@@ -42,7 +40,7 @@ impl Call {
         let envelope = self
             .envelope
             .as_deref()
-            .map_or(Ok(Vec::new()), read_envelope)
+            .map_or(Ok(Vec::new()), |path| read_at_most(path, MAX_ENVELOPE_BYTES))
             .map_err(Failure::usage)?;
         Data::new(&envelope, self.message.as_bytes()).map_err(Failure::usage)?;
         let callee = if self.follow { Callee::or_successor(self.agent) } else { self.agent };
@@ -66,14 +64,6 @@ impl Call {
         output.print(&fields, text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}"));
         Ok(session.close()?)
     }
-}
-
-fn read_envelope(path: &Path) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_DATA_BYTES as u64).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(bytes)
 }
 
 impl From<SessionError> for Failure {

@@ -89,7 +89,7 @@ pub struct Change {
 fn lifetime(text: &str) -> Result<Duration, String> {
     let span =
         humantime::parse_duration(text).map_err(|error| format!("{error}; write 12h or 90d"))?;
-    let range = Duration::from_millis(1)..=Duration::from_secs(100 * 366 * 24 * 3600);
+    let range = Duration::from_millis(1)..=Duration::from_hours(100 * 8766);
     range
         .contains(&span)
         .then_some(span)

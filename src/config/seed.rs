@@ -36,7 +36,9 @@ impl FromStr for Seed {
         };
         // An IP address that has lost its port.
         let is_numeric = domain.bytes().all(|b| b.is_ascii_digit() || b == b'.');
-        if is_numeric || domain.len() > MAX_DOMAIN_BYTES || !domain.split('.').all(is_label) {
+        if domain.len() > MAX_DOMAIN_BYTES {
+            return Err(format!("a seed's domain has at most {MAX_DOMAIN_BYTES} characters"));
+        } else if is_numeric || !domain.split('.').all(is_label) {
             return Err(format!(
                 "expected HOST:PORT, or a domain with SRV records such as example.net, not {text:?}"
             ));

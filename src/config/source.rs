@@ -1,16 +1,14 @@
 //! Reads the config file and applies `--set`, with errors that point at the mistake.
 
-use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, anyhow, bail};
+use iacp_proto::files::read_text;
 use toml::{Table, Value};
 
 use super::Config;
 use crate::output::Failure;
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct ConfigSource {
@@ -51,15 +49,7 @@ impl ConfigSource {
 
     /// The file's content, once every key in it is known and has the right type.
     pub fn read_table(path: &Path) -> anyhow::Result<Table> {
-        let mut text = String::new();
-        let read = std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
-        if read.as_ref().is_err_and(|error| error.kind() == ErrorKind::InvalidData) {
-            bail!("{}: this is another encoding, such as UTF-16; save it as UTF-8", path.display());
-        }
-        if read.with_context(|| path.display().to_string())? as u64 > MAX_FILE_BYTES {
-            bail!("{}: a config file has at most {MAX_FILE_BYTES} bytes", path.display());
-        }
+        let text = read_text(path)?;
         toml::from_str::<Config>(&text).and_then(|_| text.parse()).map_err(|error| {
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
             anyhow!(

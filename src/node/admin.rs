@@ -124,16 +124,20 @@ pub(super) fn serve(listener: &UnixListener, desk: &Arc<Desk>) {
 fn receive(stream: UnixStream, desk: &Arc<Desk>) -> io::Result<()> {
     stream.set_read_timeout(Some(SERVER_PATIENCE))?;
     stream.set_write_timeout(Some(SERVER_PATIENCE))?;
-    let mut line = String::new();
-    BufReader::new((&stream).take(MAX_REQUEST_BYTES)).read_line(&mut line)?;
-    let request: Request = serde_json::from_str(&line)?;
+    let mut line = Vec::new();
+    BufReader::new((&stream).take(MAX_REQUEST_BYTES + 1)).read_until(b'\n', &mut line)?;
+    if line.len() as u64 > MAX_REQUEST_BYTES {
+        let cause = anyhow!("a request has at most {MAX_REQUEST_BYTES} bytes");
+        return send_result::<()>(&stream, Err(cause));
+    }
+    let request: Request = serde_json::from_slice(&line)?;
     if !request.is_slow() {
         return answer(&stream, request, desk);
     }
     if desk.slow_requests.load(Ordering::Relaxed) >= MAX_SLOW_REQUESTS {
         return send_result::<()>(
             &stream,
-            Err(anyhow!("the node is busy with other such requests")),
+            Err(anyhow!("the node is busy with {MAX_SLOW_REQUESTS} other such requests")),
         );
     }
     stream.set_write_timeout(Some(LONG_PATIENCE))?;

@@ -24,7 +24,9 @@ impl Errands {
         &self,
         errand: impl FnOnce() -> R + Send + 'static,
     ) -> Result<R, Rejection> {
-        let full = |_| Rejection::unavailable(format_args!("too many {} are waiting", self.kind));
+        let full = |_| {
+            Rejection::unavailable(format_args!("{MAX_WAITING} {} are waiting already", self.kind))
+        };
         let _place = self.places.try_acquire().map_err(full)?;
         let turn = self.turn.clone().acquire_owned().await;
         // The turn goes with the errand, which runs on if its caller leaves.

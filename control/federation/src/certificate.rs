@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, ensure};
 use iacp_fams::{GatewayId, Pem, PublicKey};
 use iacp_proto::Now;
+use iacp_proto::files::read_text;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, SanType};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -43,15 +44,15 @@ fn without_marks(text: &str) -> String {
 }
 
 pub(crate) fn load_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
-    Ok(PrivateKeyDer::from_pem_slice(without_marks(&std::fs::read_to_string(path)?).as_bytes())?)
+    Ok(PrivateKeyDer::from_pem_slice(without_marks(&read_text(path)?).as_bytes())?)
 }
 
 /// At least one.
 pub(crate) fn load(pem: &Pem) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let source = pem.path().map_or("the text".to_owned(), |path| path.display().to_string());
-    let text = pem.path().map_or_else(|| Ok(pem.0.clone()), std::fs::read_to_string);
+    let text = pem.path().map_or_else(|| Ok(pem.0.clone()), read_text)?;
     // Pasted text is often indented.
-    let text = Vec::from_iter(text.context(source.clone())?.lines().map(str::trim)).join("\n");
+    let text = Vec::from_iter(text.lines().map(str::trim)).join("\n");
     let all = CertificateDer::pem_slice_iter(without_marks(&text).as_bytes())
         .collect::<Result<Vec<_>, _>>();
     let all = all.with_context(|| format!("{source} is not PEM"))?;

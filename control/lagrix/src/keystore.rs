@@ -1,14 +1,12 @@
 //! Version 3 of Web3 Secret Storage: the JSON key files of geth, Foundry and most wallets.
 
-use std::fs::File;
-use std::io::Read;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use aws_lc_rs::cipher::{AES_128, DecryptingKey, DecryptionContext, UnboundCipherKey};
 use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::pbkdf2;
-use iacp_proto::files::FileError;
+use iacp_proto::files::{FileError, read_text};
 use serde::Deserialize;
 use serde_json::Value;
 use zeroize::Zeroizing;
@@ -16,7 +14,6 @@ use zeroize::Zeroizing;
 use crate::Wallet;
 use crate::wallet::keccak;
 
-const MAX_FILE_BYTES: u64 = 64 << 10;
 /// Four times what geth asks for.
 const MAX_SCRYPT_BYTES: u128 = 1 << 30;
 const MAX_SCRYPT_LANES: u32 = 16;
@@ -64,13 +61,10 @@ impl TryFrom<String> for Hex {
 
 impl Keystore {
     pub fn load(path: &Path) -> Result<Self, FileError> {
-        let mut text = String::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text))
-            .map_err(|error| FileError::new(path, error))?;
-        let crypto = parse(text.trim_start_matches('\u{feff}')).map_err(|problem| {
+        let crypto = parse(&read_text(path)?).map_err(|problem| {
             FileError::new(path, format!("not a version 3 Ethereum keystore: {problem}"))
         })?;
+        crypto.kdf.check_cost().map_err(|problem| FileError::new(path, problem))?;
         Ok(Self { path: path.to_owned(), crypto })
     }
 
@@ -114,26 +108,37 @@ impl Crypto {
 }
 
 impl Kdf {
+    fn check_cost(&self) -> Result<(), String> {
+        match *self {
+            // It keeps n blocks of 128 r bytes, and another p of them.
+            Self::Scrypt { n, r, p, .. }
+                if 128 * u128::from(n.max(p.into())) * u128::from(r) > MAX_SCRYPT_BYTES
+                    || p > MAX_SCRYPT_LANES =>
+            {
+                Err(format!(
+                    "scrypt may take at most 1 GiB and {MAX_SCRYPT_LANES} lanes, not n = {n}, r = {r}, p = {p}"
+                ))
+            }
+            Self::Pbkdf2 { c, .. } if c.get() > MAX_PBKDF2_ROUNDS => {
+                Err(format!("PBKDF2 may take at most {MAX_PBKDF2_ROUNDS} rounds, not {c}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Only the first 32 bytes are used, and they do not depend on `dklen`.
     fn derive(&self, password: &[u8]) -> Result<Zeroizing<[u8; 32]>, String> {
         let mut derived = Zeroizing::new([0; 32]);
         match self {
             &Self::Scrypt { ref salt, n, r, p } => {
-                if 128 * u128::from(n) * u128::from(r) > MAX_SCRYPT_BYTES || p > MAX_SCRYPT_LANES {
-                    return Err(format!(
-                        "scrypt may take at most 1 GiB and {MAX_SCRYPT_LANES} lanes, not n = {n}, r = {r}, p = {p}"
-                    ));
-                }
                 let params = (n > 1 && n.is_power_of_two())
                     .then(|| scrypt::Params::new(n.ilog2() as u8, r, p).ok());
                 let params = params.flatten().ok_or("its scrypt parameters are not valid")?;
                 scrypt::scrypt(password, &salt.0, &params, &mut *derived).expect("32 bytes");
             }
             Self::Pbkdf2 { salt, c, prf } => {
-                if prf != "hmac-sha256" || c.get() > MAX_PBKDF2_ROUNDS {
-                    return Err(format!(
-                        "PBKDF2 must use hmac-sha256 for at most {MAX_PBKDF2_ROUNDS} rounds, not {prf:?} for {c}"
-                    ));
+                if prf != "hmac-sha256" {
+                    return Err(format!("PBKDF2 must use hmac-sha256, not {prf:?}"));
                 }
                 pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, *c, &salt.0, password, &mut *derived);
             }

@@ -91,7 +91,9 @@ fn check_endpoints(endpoints: &BTreeSet<&str>) -> Result<(), &'static str> {
         let scheme = endpoint.split_once(':').map(|(scheme, _)| scheme.to_ascii_lowercase());
         if let Some(scheme @ ("https" | "wss")) = scheme.as_deref() {
             if !is_endpoint(endpoint, scheme) {
-                return Err("plain URLs, with no user, query, fragment, backslash or space");
+                return Err(
+                    "plain URLs of at most 512 bytes, with no user, query, fragment, backslash or space",
+                );
             }
             has_https |= scheme == "https";
         } else if endpoint.starts_with('/') && endpoint.split('/').any(|part| part == "tcp") {

@@ -6,9 +6,7 @@ use aws_lc_rs::cipher::{AES_256, DecryptingKey, DecryptionContext, UnboundCipher
 use data_encoding::BASE64;
 use iacp_meshline::{Address, PublicKey, SigningKey};
 use iacp_proto::Key;
-use iacp_proto::files::{FileError, Mode, armour, write_durably};
-
-use crate::read_file;
+use iacp_proto::files::{self, FileError, Mode, armour, write_durably};
 
 const PKCS8_LABEL: &str = "PRIVATE KEY";
 const NEP2_PREFIX: [u8; 3] = [0x01, 0x42, 0xe0];
@@ -22,7 +20,7 @@ pub enum KeyFile {
 
 impl KeyFile {
     pub fn load(path: &Path) -> Result<Self, FileError> {
-        let bytes = read_file(path)?;
+        let bytes = files::read(path)?;
         if bytes.trim_ascii_start().starts_with(b"{") {
             let wallet = serde_json::from_slice(&bytes).map(Self::Wallet);
             return wallet.map_err(|it| FileError::new(path, format!("not a NEP-6 wallet: {it}")));
@@ -100,7 +98,9 @@ impl Wallet {
         let encrypted = account.key.as_deref().ok_or("the wallet has no key for this account")?;
         let (salt, mut scalar) = read_nep2(encrypted).ok_or("the account's key is not NEP-2")?;
         let params = self.scrypt.and_then(Scrypt::params);
-        let params = params.ok_or("the wallet's scrypt cost is missing, malformed or too high")?;
+        let params = params.ok_or_else(|| {
+            format!("the wallet's scrypt cost is missing or malformed, or n × r × p is above {MAX_SCRYPT_COST}")
+        })?;
         let mut derived = [0; 64];
         scrypt::scrypt(password.as_bytes(), &salt, &params, &mut derived)
             .expect("64 bytes are fine");
@@ -133,4 +133,15 @@ fn read_nep2(text: &str) -> Option<([u8; 4], [u8; 32])> {
     Key::of(&Key::of(payload).0).0.starts_with(checksum).then_some(())?;
     let (salt, scalar) = payload.strip_prefix(&NEP2_PREFIX)?.split_first_chunk()?;
     Some((*salt, scalar.try_into().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wallet_s_cost_is_limited() {
+        let is_taken = |p| Scrypt { n: 16_384, r: 8, p }.params().is_some();
+        assert_eq!([64, 65].map(is_taken), [true, false]);
+    }
 }

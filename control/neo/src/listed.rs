@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use iacp_meshline::{Context, RelayId};
 use iacp_proto::Now;
-use iacp_proto::files::FileError;
+use iacp_proto::files::{self, FileError};
 use iacp_proto::routes::{Relay, Relays, Unusable};
 
-use crate::{Config, Descriptor, read_file};
+use crate::{Config, Descriptor};
 
 pub struct ListedRelays {
     context: Context,
@@ -20,7 +20,7 @@ pub struct ListedRelays {
 }
 
 fn load(path: &Path, context: &Context) -> Result<Descriptor, FileError> {
-    Descriptor::verify(&read_file(path)?, context).map_err(|error| FileError::new(path, error))
+    Descriptor::verify(&files::read(path)?, context).map_err(|error| FileError::new(path, error))
 }
 
 impl ListedRelays {

@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use iacp_planes::Follower;
 use iacp_planes::sessions::Port;
 use iacp_proto::Now;
-use iacp_session::stream::Inbox;
+use iacp_session::stream::{Inbox, MAX_RECORD_BYTES};
 use mio::net::{UnixListener, UnixStream};
 use mio::{Events, Interest, Poll, Token};
 
@@ -158,8 +158,12 @@ impl Connection {
             other => other?,
         }
         while let Some(command) = self.inbox.pop() {
-            let malformed =
-                |_| io::Error::new(ErrorKind::InvalidData, "it has sent a malformed command");
+            let malformed = |_| {
+                let cause = format!(
+                    "it has sent a malformed command, or one of over {MAX_RECORD_BYTES} bytes"
+                );
+                io::Error::new(ErrorKind::InvalidData, cause)
+            };
             host.command(now, self.id, command.map_err(malformed)?);
         }
         Ok(())

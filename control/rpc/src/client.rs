@@ -120,9 +120,8 @@ impl Client {
 }
 
 fn read_ca_file(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let text = std::fs::read(path).map_err(|error| error.to_string())?;
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-    let certificates: Vec<_> = CertificateDer::pem_slice_iter(text)
+    let text = iacp_proto::files::read(path).map_err(|error| error.problem)?;
+    let certificates: Vec<_> = CertificateDer::pem_slice_iter(&text)
         .collect::<Result<_, _>>()
         .map_err(|error| format!("not valid PEM: {error}"))?;
     if certificates.is_empty() {

@@ -18,6 +18,17 @@ from .gateway import Gateway, Handler, Request
 from .receipts import Policy
 from .store import Store
 
+MAX_FILE_BYTES = 2 << 20
+
+
+def read(path: Path) -> bytes:
+    """A whole file, which may be a pipe or a device that never ends."""
+    with path.open("rb") as file:
+        content = file.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise ValueError(f"such a file has at most {MAX_FILE_BYTES} bytes")
+    return content
+
 
 def echo(request: Request) -> bytes:
     """Numbers the messages of each session."""
@@ -27,7 +38,7 @@ def echo(request: Request) -> bytes:
 
 def private_key(path: str) -> Ed25519PrivateKey:
     try:
-        key = load_pem_private_key(Path(path).read_bytes(), None)
+        key = load_pem_private_key(read(Path(path)), None)
     except (OSError, ValueError, TypeError) as error:
         raise argparse.ArgumentTypeError(f"{path}: {error}") from None
     if not isinstance(key, Ed25519PrivateKey):
@@ -52,7 +63,7 @@ def handler(name: str) -> Handler:
 
 def serve(args: argparse.Namespace) -> None:
     pins = (
-        json.loads(args.policy.read_bytes())
+        json.loads(read(args.policy))
         if args.policy
         else {"*": {"issuers": args.issuer}}
     )

@@ -12,6 +12,8 @@ use crate::{Agent, Content, Identity, parallel};
 
 /// Lines whose keys are loaded together. At most three such batches are in memory.
 const BATCH_LINES: usize = 4096;
+/// A line that is too long is skipped, unless it is so long that it may never end.
+const MAX_SKIPPED_BYTES: usize = 2 << 20;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// The agents of a manifest, in order. Threads read ahead and load the keys, in bounded memory.
@@ -115,9 +117,14 @@ fn numbered_lines(reader: impl BufRead) -> impl Iterator<Item = (u64, Result<Vec
 
 fn next_line(reader: &mut impl BufRead) -> io::Result<Option<Result<Vec<u8>, String>>> {
     let (mut text, limit) = (Vec::new(), Manifest::MAX_LINE_BYTES);
-    reader.take(limit as u64 + 1).read_until(b'\n', &mut text)?;
-    if text.len() > limit && !text.ends_with(b"\n") {
-        reader.skip_until(b'\n')?;
+    reader.take((limit + "\r\n".len()) as u64).read_until(b'\n', &mut text)?;
+    let line = text.strip_suffix(b"\n").map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    if line.unwrap_or(&text).len() > limit {
+        let room = MAX_SKIPPED_BYTES - text.len();
+        if line.is_none() && reader.take(room as u64 + 1).skip_until(b'\n')? > room {
+            let cause = format!("no line ends within {MAX_SKIPPED_BYTES} bytes");
+            return Err(io::Error::other(cause));
+        }
         return Ok(Some(Err(format!("the line is longer than {limit} bytes"))));
     }
     let is_line = !text.is_empty();

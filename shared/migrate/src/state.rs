@@ -58,7 +58,10 @@ pub fn list(folder: &Path) -> Result<Vec<(String, PathBuf)>, Error> {
             }
             Some(name) if kind.is_file() => files.push((name.to_owned(), path.to_owned())),
             Some(_) => return Err(at(path)("only plain files can move, and no links")),
-            None => return Err(at(path)("its name is too long, too deep or not plain text")),
+            None => {
+                let most = format!("{MAX_NAME_BYTES} bytes and {MAX_DEPTH} levels");
+                return Err(at(path)(format!("its name must be plain text, of at most {most}")));
+            }
         }
     }
     Ok(files)

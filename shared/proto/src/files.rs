@@ -14,8 +14,11 @@ use crate::trust::Revocation;
 use crate::wire::Reader;
 use crate::{Identity, Network, Roster};
 
-/// Well above the largest roster.
-const MAX_FILE_BYTES: u64 = 4 << 20;
+/// For whatever is read whole, but for the files below. The largest in use is a config that lists
+/// as many agents as Envoy may have.
+const MAX_FILE_BYTES: usize = 2 << 20;
+/// Above a roster's history, with its armour.
+const MAX_PEM_BYTES: usize = 8 << 20;
 const KEY_LABEL: &str = "PRIVATE KEY";
 const RECORD_LABEL: &str = "IACP RECORD";
 const REVOCATION_LABEL: &str = "IACP REVOCATION";
@@ -141,6 +144,9 @@ impl Deed {
 }
 
 impl Roster {
+    /// Of all versions in a file. A push needs each beside the one before, so two always fit.
+    pub const MAX_HISTORY_BYTES: usize = 2 * Self::MAX_BYTES;
+
     /// The newest version in the file.
     pub fn load(path: impl AsRef<Path>, network: &Network) -> Result<Self, FileError> {
         Ok(Self::load_versions(path, network)?.pop().expect("a file has at least one"))
@@ -175,7 +181,7 @@ impl Roster {
 
     /// Takes them oldest first, and leaves out the oldest if the file would grow too long to read.
     pub fn save_versions(versions: &[Self], path: impl AsRef<Path>) -> Result<(), FileError> {
-        let mut room = Self::MAX_BYTES;
+        let mut room = Self::MAX_HISTORY_BYTES;
         let fits = |bytes: &&[u8]| room.checked_sub(bytes.len()).map(|left| room = left).is_some();
         write_pem(
             path.as_ref(),
@@ -185,17 +191,38 @@ impl Roster {
     }
 }
 
-/// The blocks with this label. There is at least one.
 /// An X.509 certificate, from its DER.
 pub fn save_certificate(path: &Path, der: &[u8]) -> Result<(), FileError> {
     write_pem(path, "CERTIFICATE", [der])
 }
 
-fn read_pem(path: &Path, label: &str) -> Result<Vec<Vec<u8>>, FileError> {
-    let mut text = Vec::new();
+/// A whole file, which may be a pipe or a device that never ends.
+pub fn read_at_most(path: &Path, most_bytes: usize) -> Result<Vec<u8>, FileError> {
+    let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut text))
+        .and_then(|file| file.take(most_bytes as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| FileError::new(path, error))?;
+    if bytes.len() > most_bytes {
+        return Err(FileError::new(path, format!("such a file has at most {most_bytes} bytes")));
+    }
+    Ok(bytes)
+}
+
+/// A whole file of bounded size, without the byte-order mark that an editor may have added.
+pub fn read(path: &Path) -> Result<Vec<u8>, FileError> {
+    let bytes = read_at_most(path, MAX_FILE_BYTES)?;
+    Ok(bytes.strip_prefix("\u{feff}".as_bytes()).map(Vec::from).unwrap_or(bytes))
+}
+
+/// The same, for what must be UTF-8.
+pub fn read_text(path: &Path) -> Result<String, FileError> {
+    let problem = "this is another encoding, such as UTF-16; save it as UTF-8";
+    String::from_utf8(read(path)?).map_err(|_| FileError::new(path, problem))
+}
+
+/// The blocks with this label. There is at least one.
+fn read_pem(path: &Path, label: &str) -> Result<Vec<Vec<u8>>, FileError> {
+    let text = read_at_most(path, MAX_PEM_BYTES)?;
     parse_pem(&text, label).map_err(|problem| FileError::new(path, problem))
 }
 
@@ -223,6 +250,7 @@ fn parse_pem(text: &[u8], label: &str) -> Result<Vec<Vec<u8>>, String> {
 }
 
 /// Replaces only a file of the same sort, so that a slip such as `-o agent.key` loses nothing.
+/// Blocks that would make it too long to read are left out.
 fn write_pem<'a>(
     path: &Path,
     label: &str,
@@ -233,7 +261,13 @@ fn write_pem<'a>(
     {
         return Err(FileError::new(path, format!("exists and is no {label} file; left as it is")));
     }
-    let text: String = blocks.into_iter().map(|block| armour(label, block)).collect();
+    let mut text = String::new();
+    for block in blocks.into_iter().map(|block| armour(label, block)) {
+        if text.len() + block.len() > MAX_PEM_BYTES {
+            break;
+        }
+        text += &block;
+    }
     write_durably(path, text.as_bytes(), Mode::Replace)
 }
 

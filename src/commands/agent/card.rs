@@ -1,15 +1,13 @@
 //! Takes the minimum that discovery needs from an A2A agent card, of version 0.2 to 1.0.
 
-use std::fs::File;
-use std::io::{BufReader, Read};
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::Context;
 use iacp_fams::Agent;
+use iacp_proto::files;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -41,9 +39,8 @@ struct Provider {
 
 /// What `agent` has already comes first.
 pub fn fill(agent: &mut Agent, path: &Path) -> anyhow::Result<()> {
-    let file = File::open(path).with_context(|| path.display().to_string())?;
-    let card: Card = serde_json::from_reader(BufReader::new(file.take(MAX_FILE_BYTES)))
-        .with_context(|| format!("{} is not an A2A agent card of at most 1 MiB", path.display()))?;
+    let card: Card = serde_json::from_slice(&files::read(path)?)
+        .with_context(|| format!("{} is not an A2A agent card", path.display()))?;
     let interfaces = card.supported_interfaces.into_iter().chain(card.additional_interfaces);
     merge(&mut agent.endpoints, card.url.into_iter().chain(interfaces.map(|it| it.url)));
     merge(
@@ -56,9 +53,6 @@ pub fn fill(agent: &mut Agent, path: &Path) -> anyhow::Result<()> {
 }
 
 fn merge(list: &mut Vec<String>, more: impl Iterator<Item = String>) {
-    for item in more {
-        if !list.contains(&item) {
-            list.push(item);
-        }
-    }
+    let mut seen = HashSet::<_>::from_iter(list.iter().cloned());
+    list.extend(more.filter(|item| seen.insert(item.clone())));
 }

@@ -99,11 +99,21 @@ impl Signing {
         let mut versions = self.roster.load()?;
         let base = versions.len() - 1;
         self.check_admin(&versions[base], admin.eid())?;
-        for change in changes {
+        let mut bytes = versions[base].as_bytes().len();
+        for (count, change) in changes.enumerate() {
             let newest = &versions[versions.len() - 1];
             check_change(newest, &change)?;
-            let next = newest.changed(&change).sign(&admin, network);
-            versions.push(next.map_err(anyhow::Error::from)?);
+            let next =
+                newest.changed(&change).sign(&admin, network).map_err(anyhow::Error::from)?;
+            bytes += next.as_bytes().len();
+            // Or the file would lose the version that a push must start from.
+            if bytes > Roster::MAX_HISTORY_BYTES {
+                return Err(Failure::usage(format!(
+                    "a roster's file keeps {} bytes of versions, which is enough for {count} of these changes; push them before you make the rest",
+                    Roster::MAX_HISTORY_BYTES
+                )));
+            }
+            versions.push(next);
         }
         Roster::save_versions(&versions, &target).map_err(anyhow::Error::from)?;
         report::signed(&versions[base..], file, output);

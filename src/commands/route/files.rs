@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use iacp_meshline::json::Object;
 use iacp_meshline::{Address, PublicKey, SigningKey};
-use iacp_neo::{KeyFile, read_file};
-use iacp_proto::files::{FileError, Mode, write_durably};
+use iacp_neo::KeyFile;
+use iacp_proto::files::{self, FileError, Mode, write_durably};
 
 use crate::output::{Exit, Failure};
 
@@ -60,7 +60,7 @@ impl KeyChoice {
 }
 
 pub fn read_document(path: &Path) -> Result<Vec<u8>, Failure> {
-    read_file(path).map_err(Failure::usage)
+    files::read(path).map_err(Failure::usage)
 }
 
 /// A document that breaks a rule is refused, as the nodes would refuse it.
@@ -74,7 +74,7 @@ pub fn save_document(path: &Path, document: &[u8]) -> Result<(), Failure> {
         let is_meshline = |it: Object| it.text("$type").is_ok_and(|it| it.starts_with("meshline."));
         bytes.is_empty() || Object::parse(&bytes).is_ok_and(is_meshline)
     };
-    if path.exists() && !(path.is_file() && read_file(path).is_ok_and(is_replaceable)) {
+    if path.exists() && !(path.is_file() && files::read(path).is_ok_and(is_replaceable)) {
         return Err(in_file(path, "exists and is no Meshline document; left as it is"));
     }
     write_durably(path, document, Mode::Replace).map_err(|error| Failure::new(Exit::Failed, error))

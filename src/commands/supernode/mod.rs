@@ -2,12 +2,13 @@
 
 mod init;
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use iacp_lagrix::{Checker, Keystore, Url, Wallet};
+use iacp_proto::files::read_text;
 use iacp_proto::lagrix::{Credential, Registry, SuperNodes};
 use iacp_proto::{Eid, EidError, Network, Now};
 use serde_json::{Value, json};
@@ -19,7 +20,6 @@ use crate::node::{Peers, Plan};
 use crate::output::{Exit, Failure, Output, row, table, timestamp};
 
 const PASSWORD_VARIABLE: &str = "IACP_KEYSTORE_PASSWORD";
-const MAX_PASSWORD_BYTES: u64 = 4096;
 
 #[derive(clap::Subcommand)]
 pub enum SuperNodeCommand {
@@ -74,11 +74,7 @@ impl Password {
 
     fn read(&self) -> anyhow::Result<String> {
         if let Some(path) = &self.password_file {
-            let mut text = String::new();
-            std::fs::File::open(path)
-                .and_then(|file| file.take(MAX_PASSWORD_BYTES).read_to_string(&mut text))
-                .with_context(|| path.display().to_string())?;
-            return Ok(text.trim_start_matches('\u{feff}').lines().next().unwrap_or("").to_owned());
+            return Ok(read_text(path)?.lines().next().unwrap_or("").to_owned());
         }
         if let Ok(password) = std::env::var(PASSWORD_VARIABLE) {
             return Ok(password);

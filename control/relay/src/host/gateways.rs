@@ -60,14 +60,16 @@ impl Gateways {
 impl Host {
     /// `None` if there are too many.
     pub fn connect(&mut self) -> Option<GatewayId> {
-        (self.gateways.len() < MAX_GATEWAYS).then(|| {
-            self.gateways.last += 1;
-            let (gateway, mut queue) = (GatewayId(self.gateways.last), Queue::default());
-            let (node, network) = (self.setup.node, self.setup.network.name().as_bytes());
-            queue.push(&Event::Hello { version: VERSION, node, network });
-            self.gateways.queues.insert(gateway, queue);
-            gateway
-        })
+        if self.gateways.len() >= MAX_GATEWAYS {
+            tracing::warn!("a gateway is turned away: a node takes at most {MAX_GATEWAYS}");
+            return None;
+        }
+        self.gateways.last += 1;
+        let (gateway, mut queue) = (GatewayId(self.gateways.last), Queue::default());
+        let (node, network) = (self.setup.node, self.setup.network.name().as_bytes());
+        queue.push(&Event::Hello { version: VERSION, node, network });
+        self.gateways.queues.insert(gateway, queue);
+        Some(gateway)
     }
 
     /// `None` once the gateway has fallen too far behind, and must be disconnected.

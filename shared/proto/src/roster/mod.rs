@@ -61,7 +61,7 @@ pub enum RosterError {
     Malformed(#[from] Malformed),
     #[error("the roster has format {0}, and this program reads format {FORMAT}")]
     Format(u8),
-    #[error("a roster needs {range:?} {what}, not {count}")]
+    #[error("a roster needs from {} to {} {what}, not {count}", range.start(), range.end())]
     Count { what: &'static str, count: usize, range: std::ops::RangeInclusive<usize> },
     #[error("the roster lists {0} twice or out of order")]
     Order(Eid),
