@@ -45,7 +45,7 @@ pub fn draw(report: &Report) -> Result<String> {
         let page = SVGBackend::with_string(&mut svg, (WIDTH, height)).into_drawing_area();
         page.fill(&WHITE)?;
         let (processor, rounds) = (&report.hardware.processor, report.method.rounds);
-        let title = format!("One core of {processor}: medians of {rounds} interleaved rounds");
+        let title = format!("{processor}: medians of {rounds} interleaved rounds");
         page.draw(&Text::new(title, (12, 12), (FONT, 20)))?;
         for ((state, colour), x) in STATES.iter().zip((12..).step_by(120)) {
             page.draw(&Rectangle::new([(x, 42), (x + 12, 54)], colour.filled()))?;
@@ -71,7 +71,12 @@ fn panel(area: &DrawingArea<SVGBackend<'_>, Shift>, cases: &[&CaseSummary]) -> R
         let medians = if case.metric == Metric::P99Us { case.p99_us } else { case.replies_per_s };
         [medians.all, medians.fast, medians.slow].map(|median| median.map(|value| value * scale))
     };
-    let title = format!("{}: {unit}", group_and_label(cases[0]).0);
+    let cores = if cases[0].costs.is_some() {
+        "seven servers and a client on two cores"
+    } else {
+        "one core"
+    };
+    let title = format!("{}, {cores}: {unit}", group_and_label(cases[0]).0);
     area.draw(&Text::new(title, (12, 16), (FONT, 17, FontStyle::Bold)))?;
 
     let longest = cases.iter().flat_map(|case| bars(case)).flatten().fold(1.0, f64::max);
@@ -89,7 +94,8 @@ fn panel(area: &DrawingArea<SVGBackend<'_>, Shift>, cases: &[&CaseSummary]) -> R
             let Some(value) = value else { continue };
             let y = top - 0.28 * slot as f64;
             chart.draw_series([Rectangle::new([(0.0, y), (value, y - 0.26)], colour.filled())])?;
-            let figure = format!("{value:.0}{}", if slot == 0 { note } else { "" });
+            let decimals = usize::from(value < 20.0);
+            let figure = format!("{value:.decimals$}{}", if slot == 0 { note } else { "" });
             let figure = Text::new(figure, (5, 0), text(HPos::Left));
             chart.draw_series([EmptyElement::at((value, y - 0.13)) + figure])?;
         }

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Parser, Subcommand};
 use regex_lite::Regex;
 
+use crate::clusters::{self, Clusters};
 use crate::flood::Flood;
 use crate::interrupt::Interrupt;
 use crate::machine::{Cores, Hardware};
@@ -17,7 +18,8 @@ use crate::rounds::Method;
 use crate::stage::Stage;
 use crate::{chart, echo, lineup, rounds, summary};
 
-/// Measures UDP servers on one core each, in network namespaces with no route out. Needs root.
+/// Measures UDP servers on one core each, and clusters of iacp and etcd on two, in network
+/// namespaces with no route out. Needs root.
 #[derive(Parser)]
 #[command(args_conflicts_with_subcommands = true)]
 struct Arguments {
@@ -45,6 +47,8 @@ struct Arguments {
     /// The round trip between the two CPUs above which the machine is in its slow state
     #[arg(long, default_value_t = 250, value_name = "NANOSECONDS")]
     slow_above_ns: u32,
+    #[command(flatten)]
+    clusters: clusters::Options,
     #[command(subcommand)]
     role: Option<Role>,
 }
@@ -98,13 +102,17 @@ fn cache_folder() -> Result<PathBuf> {
 }
 
 fn measure(arguments: &Arguments, cache: &Path) -> Result<Report> {
-    let (contenders, paced) = lineup::select(|name| {
-        arguments
-            .only
-            .as_ref()
-            .map_or(!name.starts_with(lineup::ON_REQUEST), |only| only.is_match(name))
-    });
-    ensure!(!contenders.is_empty(), "no case matches --only; --list prints their names");
+    let wanted = |name: &str| {
+        let only = arguments.only.as_ref();
+        only.map_or(!name.starts_with(lineup::ON_REQUEST), |only| only.is_match(name))
+    };
+    let (contenders, paced) = lineup::select(wanted);
+    let duels =
+        Vec::from_iter(lineup::DUELS.iter().filter(|duel| duel.cases.into_iter().any(wanted)));
+    ensure!(
+        !contenders.is_empty() || !duels.is_empty(),
+        "no case matches --only; --list prints their names"
+    );
     ensure!(!arguments.duration.is_zero(), "--duration must be greater than zero");
     ensure!(nix::unistd::geteuid().is_root(), "making network namespaces needs root");
     let method = Method {
@@ -129,6 +137,13 @@ fn measure(arguments: &Arguments, cache: &Path) -> Result<Report> {
         }
         interrupt.check()?;
     }
+    let mut clusters = None;
+    if !duels.is_empty() {
+        match Clusters::install(&arguments.clusters, cache) {
+            Ok(installed) => clusters = Some(installed),
+            Err(error) => note_failure("clusters", error)?,
+        }
+    }
     method.cores.take_generator_core()?;
     let mut stages = Vec::new();
     for (contender, folder) in installed {
@@ -138,16 +153,31 @@ fn measure(arguments: &Arguments, cache: &Path) -> Result<Report> {
             Err(error) => note_failure(contender.name, error)?,
         }
     }
-    ensure!(!stages.is_empty(), "no server could be started");
 
     let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     let contenders = stages.iter().map(Stage::entrant).collect::<Result<_>>()?;
-    let samples = rounds::run(&mut stages, &paced, &method, &interrupt)?;
+    let mut samples = Vec::new();
+    if !stages.is_empty() {
+        samples = rounds::run(&mut stages, &paced, &method, &interrupt)?;
+    }
+    // The clusters get the machine to themselves.
+    drop(stages);
+    let mut setting = None;
+    match clusters.map(|clusters| clusters.measure(&duels, &method, &interrupt)) {
+        Some(Ok((found, taken))) => {
+            setting = Some(found);
+            samples.extend(taken);
+        }
+        Some(Err(error)) => note_failure("clusters", error)?,
+        None => {}
+    }
+    ensure!(!samples.is_empty(), "nothing could be measured");
     Ok(Report {
         started,
         hardware: Hardware::read()?,
         method,
         contenders,
+        clusters: setting,
         failures,
         cases: summary::cases(&samples),
         ratios: summary::ratios(&samples, lineup::RATIOS),

@@ -3,6 +3,7 @@
 
 mod chart;
 mod cli;
+mod clusters;
 mod command;
 mod conditions;
 mod echo;

@@ -5,6 +5,7 @@ use iacp_load::Workload;
 use iacp_workloads::{self as ours, Question, Recipe};
 use serde::Serialize;
 
+use crate::clusters::Access;
 use crate::conditions::Condition;
 use crate::servers::iacp::{IACP_AF_XDP, IACP_IO_URING, population, target};
 use crate::servers::{
@@ -201,6 +202,33 @@ const fn overload(name: &'static str, contender: &'static str) -> Paced {
     }
 }
 
+/// One workload on both clusters, which are always measured together.
+pub struct Duel {
+    /// Ours, then etcd's.
+    pub cases: [&'static str; 2],
+    pub access: Access,
+    /// So few that our client remembers every signature.
+    pub few_keys: bool,
+}
+
+pub const DUELS: &[Duel] = &[
+    Duel {
+        cases: ["cluster-read/iacp", "cluster-read/etcd"],
+        access: Access::Read,
+        few_keys: false,
+    },
+    Duel {
+        cases: ["cluster-read/iacp-few-keys", "cluster-read/etcd-few-keys"],
+        access: Access::Read,
+        few_keys: true,
+    },
+    Duel {
+        cases: ["cluster-write/iacp", "cluster-write/etcd"],
+        access: Access::Write,
+        few_keys: false,
+    },
+];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Metric {
@@ -252,6 +280,9 @@ pub const RATIOS: &[Ratio] = &[
     rate("scale/io-uring-10m", &["scale/io-uring-10k"], "at least 0.7"),
     rate("scale/af-xdp-10m", &["scale/af-xdp-10k"], "at least 0.7"),
     rate("scale/pipelined-10m", &["scale/pipelined-10k"], "at least 0.7"),
+    rate("cluster-read/iacp", &["cluster-read/etcd"], "at least 2"),
+    rate("cluster-read/iacp-few-keys", &["cluster-read/etcd-few-keys"], "at least 2"),
+    rate("cluster-write/iacp", &["cluster-write/etcd"], "at least 1"),
 ];
 
 const fn rate(case: &'static str, over: &'static [&'static str], goal: &'static str) -> Ratio {
@@ -268,7 +299,8 @@ pub fn select(wanted: impl Fn(&str) -> bool) -> (Vec<&'static Contender>, Vec<&'
 /// Every case in the order of the tables above, with the figure that matters for it.
 pub fn cases() -> impl Iterator<Item = (&'static str, Metric)> {
     let peaks = CONTENDERS.iter().map(|contender| (contender.name, Metric::RepliesPerS));
-    peaks.chain(PACED.iter().map(|case| (case.name, case.metric)))
+    let duels = DUELS.iter().flat_map(|duel| duel.cases).map(|name| (name, Metric::RepliesPerS));
+    peaks.chain(PACED.iter().map(|case| (case.name, case.metric))).chain(duels)
 }
 
 #[cfg(test)]

@@ -43,11 +43,24 @@ impl Cores {
     pub fn take_generator_core(self) -> Result<()> {
         pin(THIS_THREAD, self.generator).context("pinning the generator")
     }
+
+    pub fn both(self) -> [usize; 2] {
+        [self.server, self.generator]
+    }
+
+    /// Gives the two to the calling thread, and so to the threads and processes that it starts.
+    pub fn take_both(self) -> Result<()> {
+        confine(THIS_THREAD, &self.both()).context("taking both CPUs")
+    }
 }
 
 pub fn pin(thread: Pid, cpu: usize) -> nix::Result<()> {
+    confine(thread, &[cpu])
+}
+
+fn confine(thread: Pid, cpus: &[usize]) -> nix::Result<()> {
     let mut only = CpuSet::new();
-    only.set(cpu)?;
+    cpus.iter().try_for_each(|&cpu| only.set(cpu))?;
     sched_setaffinity(thread, &only)
 }
 

@@ -16,22 +16,26 @@ use crate::machine::{cpu_time, pin};
 pub struct ServerProcess {
     child: Child,
     log: PathBuf,
-    cpu: usize,
 }
 
 impl ServerProcess {
-    /// Starts `server` on `host` and `cpu`. It dies with the calling thread, even if that is killed.
-    pub fn start(server: &Command, host: &Host, folder: &Path, cpu: usize) -> Result<Self> {
+    /// Starts `server` on `host` and `cpus`. It dies with the calling thread, even if that is killed.
+    pub fn start(server: &Command, host: &Host, folder: &Path, cpus: &[usize]) -> Result<Self> {
         let log = folder.join("server.log");
         let output = File::create(&log)?;
+        let cpus = Vec::from_iter(cpus.iter().map(usize::to_string)).join(",");
         // Each wrapper replaces itself with the next, so the process id stays the server's.
         let mut command = host.command("setpriv");
-        command.args(["--pdeathsig", "KILL", "taskset", "--cpu-list", &cpu.to_string()]);
+        command.args(["--pdeathsig", "KILL", "taskset", "--cpu-list", &cpus]);
         command.arg(server.get_program()).args(server.get_args());
         command.envs(server.get_envs().filter_map(|(name, value)| Some((name, value?))));
         command.current_dir(folder).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let child = command.spawn().with_context(|| format!("starting {command:?}"))?;
-        Ok(Self { child, log, cpu })
+        Ok(Self { child, log })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
     }
 
     pub fn ensure_alive(&mut self) -> Result<()> {
@@ -46,9 +50,9 @@ impl ServerProcess {
     }
 
     /// Brings back any thread that chose a CPU for itself, as Knot's workers do.
-    pub fn keep_on_core(&self) -> Result<()> {
+    pub fn keep_on(&self, cpu: usize) -> Result<()> {
         for task in self.entry()?.tasks()?.flatten() {
-            match pin(Pid::from_raw(task.tid), self.cpu) {
+            match pin(Pid::from_raw(task.tid), cpu) {
                 Ok(()) | Err(Errno::ESRCH) => {}
                 Err(error) => return Err(error).context("pinning a server thread"),
             }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::clusters::{Costs, Setting, Trial};
 use crate::lineup::Metric;
 use crate::machine::Hardware;
 use crate::rounds::{Method, Sample};
@@ -15,7 +16,8 @@ pub struct Report {
     pub hardware: Hardware,
     pub method: Method,
     pub contenders: Vec<Entrant>,
-    /// The contenders that could not be installed or started, and why.
+    pub clusters: Option<Setting>,
+    /// What could not be installed, started or measured, and why.
     pub failures: Vec<String>,
     pub cases: Vec<CaseSummary>,
     pub ratios: Vec<RatioSummary>,
@@ -56,12 +58,46 @@ fn caveats(case: &CaseSummary) -> String {
     present.map(|(count, what)| format!("  {what}: {count}")).collect()
 }
 
+fn write_clusters(
+    out: &mut fmt::Formatter<'_>,
+    setting: &Setting,
+    cases: &[CaseSummary],
+) -> fmt::Result {
+    let Setting { etcd_version, keys, few_keys, record_bytes, etcd_calibration } = setting;
+    writeln!(
+        out,
+        "\nEach cluster holds {keys} keys and the few {few_keys}, with values of {record_bytes} bytes."
+    )?;
+    writeln!(
+        out,
+        "{:30} servers' CPU us  client's CPU us  client's signature checks",
+        "for each reply"
+    )?;
+    for (case, costs) in cases.iter().filter_map(|case| Some((case.case, case.costs?))) {
+        let Costs { servers_cpu_us, client_cpu_us, client_signature_checks } = costs;
+        writeln!(
+            out,
+            "{case:30} {servers_cpu_us:15.1} {client_cpu_us:16.1} {client_signature_checks:26.2}"
+        )?;
+    }
+    writeln!(
+        out,
+        "\nCalibration of the client for etcd {etcd_version}, without TLS, in replies a second:"
+    )?;
+    for Trial { access, tuning, replies_per_s, chosen } in etcd_calibration {
+        let target = if tuning.leader_only { "the leader" } else { "all members" };
+        let (window, mark) = (tuning.window, if *chosen { " (chosen)" } else { "" });
+        writeln!(out, "{replies_per_s:7.0}  {access:?}, {window} in flight to {target}{mark}")?;
+    }
+    Ok(())
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Method { rounds, sample_s, .. } = self.method;
         writeln!(
             out,
-            "One server core of {}, Linux {}.",
+            "{}, Linux {}. A lone server has one core, and a cluster shares two with its client.",
             self.hardware.processor, self.hardware.kernel
         )?;
         writeln!(
@@ -97,6 +133,9 @@ impl fmt::Display for Report {
             )?;
         }
 
+        if let Some(setting) = &self.clusters {
+            write_clusters(out, setting, &self.cases)?;
+        }
         if !self.ratios.is_empty() {
             writeln!(out, "\n{states}  ratio of medians")?;
         }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use iacp_load::{Load, Outcome, Plan};
 use serde::Serialize;
 
+use crate::clusters::Costs;
 use crate::interrupt::Interrupt;
 use crate::lineup::Paced;
 use crate::machine::{Cores, State, round_trip_ns};
@@ -30,6 +31,9 @@ pub struct Sample {
     pub round_trips_ns: [f64; 2],
     pub load: Load,
     pub cpu_use: CpuUse,
+    /// Of a cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub costs: Option<Costs>,
     #[serde(flatten)]
     pub outcome: Outcome,
 }
@@ -83,5 +87,5 @@ fn sample(
     let (outcome, cpu_use) = stage.measure(&plan)?;
     let round_trips_ns = [before, round_trip_ns(method.cores.server)?];
     let state = State::between(round_trips_ns, method.slow_above_ns);
-    Ok(Sample { case, round, state, round_trips_ns, load, cpu_use, outcome })
+    Ok(Sample { case, round, state, round_trips_ns, load, cpu_use, costs: None, outcome })
 }

@@ -24,7 +24,7 @@ use crate::swarm::Swarm;
 const STARTUP_LIMIT: Duration = Duration::from_secs(30);
 const WARM_UP: Duration = Duration::from_millis(200);
 
-/// Shares of the server's core, to the 10 ms that the kernel counts in.
+/// Shares of the server's core, or of a cluster's two, to the 10 ms that the kernel counts in.
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct CpuUse {
     /// The server's process and the kernel thread that receives for it.
@@ -68,7 +68,7 @@ impl Stage {
         };
         let command = (contender.server.command)(&site)?;
         let swarm = contender.server.needs_swarm.then(|| Swarm::start(host)).transpose()?;
-        let mut server = ServerProcess::start(&command, host, &site.scratch, cores.server)?;
+        let mut server = ServerProcess::start(&command, host, &site.scratch, &[cores.server])?;
         let start = matches!(contender.server.supply, Supply::Built(_))
             .then(|| server.await_ready())
             .transpose()?;
@@ -131,7 +131,7 @@ impl Stage {
     /// Does the untimed work that precedes a measurement.
     pub fn prepare(&mut self, duration: Duration) -> Result<()> {
         self.server.ensure_alive()?;
-        self.server.keep_on_core()?;
+        self.server.keep_on(self.cores.server)?;
         self.network.ensure_receivers_unchanged()?;
         Ok(self.generator.prepare(duration)?)
     }

@@ -3,6 +3,7 @@
 use iacp_load::Load;
 use serde::Serialize;
 
+use crate::clusters::Costs;
 use crate::lineup::{self, Metric, Ratio};
 use crate::machine::State;
 use crate::rounds::Sample;
@@ -32,6 +33,8 @@ pub struct CaseSummary {
     pub p99_us: ByState<Option<f64>>,
     pub reply_bytes: Option<f64>,
     pub server_core_use: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub costs: Option<Costs>,
     /// Requests in flight, in a closed loop.
     pub window: Option<usize>,
     /// What the generator really sent, which in an open loop may be less than was asked of it.
@@ -70,10 +73,19 @@ fn samples_of<'a>(
 }
 
 fn median_of(samples: &[Sample], case: &str, state: Option<State>, metric: Metric) -> Option<f64> {
-    median(samples_of(samples, case, state).map(|sample| match metric {
-        Metric::RepliesPerS => sample.outcome.replies_per_s,
-        Metric::P99Us => sample.outcome.p99_us,
+    median(samples_of(samples, case, state).filter_map(|sample| match metric {
+        Metric::RepliesPerS => Some(sample.outcome.replies_per_s),
+        // Zero where no latency was taken.
+        Metric::P99Us => Some(sample.outcome.p99_us).filter(|p99| *p99 > 0.0),
     }))
+}
+
+fn median_costs(costs: &[Costs]) -> Option<Costs> {
+    Some(Costs {
+        servers_cpu_us: median(costs.iter().map(|it| it.servers_cpu_us))?,
+        client_cpu_us: median(costs.iter().map(|it| it.client_cpu_us))?,
+        client_signature_checks: median(costs.iter().map(|it| it.client_signature_checks))?,
+    })
 }
 
 pub fn cases(samples: &[Sample]) -> Vec<CaseSummary> {
@@ -91,6 +103,7 @@ pub fn cases(samples: &[Sample]) -> Vec<CaseSummary> {
             p99_us: medians(Metric::P99Us),
             reply_bytes: median(outcomes().map(|outcome| outcome.reply_bytes as f64)),
             server_core_use: median(all().map(|sample| sample.cpu_use.server)),
+            costs: median_costs(&Vec::from_iter(all().filter_map(|sample| sample.costs))),
             window: all().find_map(|sample| match sample.load {
                 Load::Window(window) => Some(window),
                 Load::Rate(_) => None,
@@ -145,6 +158,7 @@ mod tests {
             round_trips_ns: [0.0; 2],
             load: Load::Window(1),
             cpu_use: CpuUse::default(),
+            costs: None,
             outcome: Outcome { replies_per_s: figure, p99_us: figure, ..Outcome::default() },
         }
     }

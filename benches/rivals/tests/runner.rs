@@ -1,8 +1,9 @@
-//! The runner as a user meets it, on the echo servers, which need nothing installed.
+//! The runner as a user meets it, on the servers that take no time to install.
 #![cfg(target_os = "linux")]
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
@@ -12,6 +13,10 @@ fn runner(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_iacp-rivals"));
     command.args(arguments.split(' '));
     command
+}
+
+fn iacp() -> PathBuf {
+    Path::new(env!("CARGO_BIN_EXE_iacp-rivals")).with_file_name("iacp")
 }
 
 fn namespaces_of(runner: u32) -> usize {
@@ -44,6 +49,36 @@ fn measures_the_echoes_and_cleans_up() {
 }
 
 #[test]
+#[ignore = "needs root, two CPUs, apt to fetch etcd, and the iacp program of a workspace build"]
+fn measures_a_cluster_beside_etcd_and_cleans_up() {
+    let out = tempfile::tempdir().unwrap();
+    let mut command = runner("--only etcd --rounds 1 --duration 50ms --cluster-keys 200 --out");
+    let mut child = command.arg(out.path()).arg("--cluster-program").arg(iacp()).spawn().unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_eq!(namespaces_of(child.id()), 0);
+
+    let report = fs::read(out.path().join("rivals.json")).unwrap();
+    let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
+    let samples = report["samples"].as_array().unwrap();
+    assert_eq!(samples.len(), 6);
+    assert!(samples.iter().all(|sample| sample["replies"] != 0 && sample["invalid"] == 0));
+    assert_eq!(samples[0]["case"], "cluster-read/iacp");
+    assert!(samples[0]["costs"]["client_signature_checks"].as_f64().unwrap() > 0.0);
+    assert_eq!(report["ratios"].as_array().unwrap().len(), 3);
+
+    let clusters = &report["clusters"];
+    assert!(clusters["etcd_version"].as_str().unwrap().starts_with("3."));
+    let trials = clusters["etcd_calibration"].as_array().unwrap();
+    let rate = |trial: &&serde_json::Value| trial["replies_per_s"].as_f64().unwrap();
+    for (access, sample) in [("read", &samples[1]), ("write", &samples[5])] {
+        let tried = trials.iter().filter(|trial| trial["access"] == access);
+        let best = tried.max_by(|a, b| rate(a).total_cmp(&rate(b))).unwrap();
+        assert!(best["chosen"] == true && best["window"] == sample["load"]["window"], "{best}");
+    }
+    assert!(fs::read_to_string(out.path().join("rivals.svg")).unwrap().contains("etcd-few-keys"));
+}
+
+#[test]
 #[ignore = "needs root and two CPUs, to make namespaces and pin threads"]
 fn cleans_up_when_interrupted() {
     let mut command = runner("--only lookup/echo-mmsg --rounds 100 --duration 100ms");
@@ -61,9 +96,8 @@ fn cleans_up_when_interrupted() {
 #[test]
 #[ignore = "needs root, two CPUs, and the iacp program that a build of the workspace leaves"]
 fn floods_a_node_with_each_kind_and_cleans_up() {
-    let program = std::path::Path::new(env!("CARGO_BIN_EXE_iacp-rivals")).with_file_name("iacp");
     let mut command = runner("flood --duration 500ms --sources 5000 --program");
-    let child = command.arg(program).stdout(Stdio::piped()).spawn().unwrap();
+    let child = command.arg(iacp()).stdout(Stdio::piped()).spawn().unwrap();
     let (id, output) = (child.id(), child.wait_with_output().unwrap());
     assert!(output.status.success());
     assert_eq!(namespaces_of(id), 0);

@@ -4,7 +4,6 @@
 mod envoy;
 mod http;
 mod names;
-mod overlay;
 mod revocations;
 mod scrapes;
 
@@ -13,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use iacp_timings::overlay;
 
 const LOCATOR: &str = "192.0.2.7:443";
 

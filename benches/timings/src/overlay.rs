@@ -88,6 +88,17 @@ impl Overlay {
         Ok(Client::connect(Config { identity, state_dir, ..Config::via(&self.via)? })?)
     }
 
+    /// On the nodes' disk, and removed with them.
+    pub fn folder(&self) -> &Path {
+        self.dir.path()
+    }
+
+    pub fn process_ids(&self) -> Result<Vec<u32>> {
+        let files = (0..).map(|index| self.folder().join(format!("nodes/node-{index}/pid")));
+        let read = |file| Ok(std::fs::read_to_string(file)?.trim().parse()?);
+        files.take_while(|file| file.exists()).map(read).collect()
+    }
+
     /// As `NAME.key`, in the folder where commands run.
     pub fn save(&self, name: &str, identity: &Identity) -> Result<()> {
         Ok(identity.save(self.dir.path().join(format!("{name}.key")))?)

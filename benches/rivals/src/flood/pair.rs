@@ -71,7 +71,8 @@ impl Pair {
             command
                 .args(["run", "-c", "iacp.toml"])
                 .args(settings.iter().flat_map(|s| ["--set", s]));
-            let mut process = ServerProcess::start(&command, host, &folder.path().join(name), cpu)?;
+            let mut process =
+                ServerProcess::start(&command, host, &folder.path().join(name), &[cpu])?;
             process.await_ready().map(|_| process)
         };
         let pair = Self {

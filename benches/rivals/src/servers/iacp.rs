@@ -58,11 +58,17 @@ pub fn target(site: &Site) -> Result<Target> {
     Fixture::at(&site.scratch).target()
 }
 
-fn command(backend: &str, site: &Site) -> Result<Command> {
+pub fn ensure_on_disk(folder: &Path) -> Result<()> {
     ensure!(
-        statfs(&site.scratch)?.filesystem_type() != TMPFS_MAGIC,
-        "the target folder is in memory, where a commit costs nothing"
+        statfs(folder)?.filesystem_type() != TMPFS_MAGIC,
+        "{} is in memory, where a commit costs nothing",
+        folder.display()
     );
+    Ok(())
+}
+
+fn command(backend: &str, site: &Site) -> Result<Command> {
+    ensure_on_disk(&site.scratch)?;
     let fixture = Fixture::at(&site.scratch);
     fixture.create(site.address, &*population(&site.installed, site.records)?)?;
     let mut command = Command::new(program()?);

@@ -7,7 +7,6 @@ use std::{env, fs};
 use anyhow::Result;
 
 use super::{Server, Site};
-use crate::command::run;
 use crate::workloads::{ZONE, zone_file};
 
 pub const KNOT: Server = Server {
@@ -18,22 +17,8 @@ pub const KNOT: Server = Server {
     needs_swarm: false,
 };
 
-/// Unpacks the package and the libraries that the host lacks. Installing it would start a service.
 fn install(folder: &Path) -> Result<()> {
-    let knot = format!("knot={}-*", KNOT.version);
-    let simulation = ["--simulate", "--reinstall", "--no-install-recommends", "install", &knot];
-    let plan = run(Command::new("apt-get").args(simulation))?;
-    let needed = plan.lines().filter_map(|line| {
-        let (name, rest) = line.strip_prefix("Inst ")?.split_once(' ')?;
-        let (version, _) = rest.split_once('(')?.1.split_once(' ')?;
-        Some(format!("{name}={version}"))
-    });
-    let downloads = tempfile::tempdir_in(folder)?;
-    run(Command::new("apt-get").arg("download").args(needed).current_dir(&downloads))?;
-    for package in fs::read_dir(&downloads)? {
-        run(Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(folder))?;
-    }
-    Ok(())
+    super::unpack(&format!("knot={}-*", KNOT.version), folder)
 }
 
 fn command(site: &Site) -> Result<Command> {

@@ -12,6 +12,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::command::run;
+
 pub use aquatic::AQUATIC;
 pub use dht::{LIBTORRENT, MAINLINE};
 pub use knot::KNOT;
@@ -75,20 +77,43 @@ impl Server {
             return build(cache, records).map(|()| cache.to_owned());
         }
         let folder = cache.join(format!("{}-{}", self.name, self.version));
-        let complete = folder.join("installed");
-        if let Supply::Installed(install) = self.supply
-            && !complete.exists()
-        {
-            eprintln!("installing {} {} in {}", self.name, self.version, folder.display());
-            if folder.exists() {
-                fs::remove_dir_all(&folder)?;
-            }
-            fs::create_dir_all(&folder)?;
-            install(&folder).with_context(|| format!("installing {}", self.name))?;
-            fs::write(complete, "")?;
+        if let Supply::Installed(install) = self.supply {
+            install_once(&folder, install)?;
         }
         Ok(folder)
     }
+}
+
+/// Has `install` fill an empty `folder`, unless an earlier run did so to the end.
+pub fn install_once(folder: &Path, install: fn(&Path) -> Result<()>) -> Result<()> {
+    let complete = folder.join("installed");
+    if !complete.exists() {
+        eprintln!("installing {}", folder.display());
+        if folder.exists() {
+            fs::remove_dir_all(folder)?;
+        }
+        fs::create_dir_all(folder)?;
+        install(folder).with_context(|| format!("installing {}", folder.display()))?;
+        fs::write(complete, "")?;
+    }
+    Ok(())
+}
+
+/// Unpacks a Debian package and the libraries that the host lacks. Installing it would start a service.
+pub fn unpack(package: &str, folder: &Path) -> Result<()> {
+    let simulation = ["--simulate", "--reinstall", "--no-install-recommends", "install", package];
+    let plan = run(Command::new("apt-get").args(simulation))?;
+    let needed = plan.lines().filter_map(|line| {
+        let (name, rest) = line.strip_prefix("Inst ")?.split_once(' ')?;
+        let (version, _) = rest.split_once('(')?.1.split_once(' ')?;
+        Some(format!("{name}={version}"))
+    });
+    let downloads = tempfile::tempdir_in(folder)?;
+    run(Command::new("apt-get").arg("download").args(needed).current_dir(&downloads))?;
+    for package in fs::read_dir(&downloads)? {
+        run(Command::new("dpkg-deb").arg("--extract").arg(package?.path()).arg(folder))?;
+    }
+    Ok(())
 }
 
 /// The programs of ours that wrap rivals which come only as libraries.
