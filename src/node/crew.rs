@@ -87,6 +87,21 @@ impl Crew {
         Ok(())
     }
 
+    /// For a thread that has nothing to prepare and cannot fail.
+    pub fn start(
+        &mut self,
+        role: &'static str,
+        name: &str,
+        cpus: &CpuList,
+        run: impl FnOnce() + Send + 'static,
+    ) -> anyhow::Result<()> {
+        let run = |()| {
+            run();
+            Ok(())
+        };
+        self.spawn(role, name, cpus, || Ok(()), run)
+    }
+
     /// Says how to time the thread that was started last.
     pub fn meter(&mut self, meter: Meter) {
         if let Some(hand) = self.roll.lock().expect("a panic aborts").last_mut() {
@@ -112,16 +127,7 @@ impl Crew {
         cpus: &CpuList,
         run: impl FnOnce() + Send + 'static,
     ) -> anyhow::Result<()> {
-        self.spawn(
-            role,
-            name,
-            cpus,
-            || Ok(()),
-            |()| {
-                run();
-                Ok(())
-            },
-        )?;
+        self.start(role, name, cpus, run)?;
         self.handles.pop();
         Ok(())
     }

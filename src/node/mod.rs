@@ -10,6 +10,8 @@ mod envoy;
 pub mod federation;
 pub mod lagrix;
 mod meshline;
+mod plan;
+mod planes;
 pub mod reload;
 pub mod restore;
 mod seeds;
@@ -22,86 +24,24 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail};
-use iacp_control::threads::{self, Backstage};
-use iacp_control::{Admission, Charter, Control, ControlSetup, Store, Verifier};
-use iacp_dataplane::{BackendChoice, Listener, NodeFacts, Pipeline, Worker};
-use iacp_planes::sessions::{Exchange, Port};
+use anyhow::Context;
+use iacp_control::threads::Backstage;
+use iacp_control::{Admission, Charter, ControlSetup, Store};
+use iacp_dataplane::{Listener, NodeFacts};
 use iacp_planes::{Fabric, RecordTable, Tables};
 use iacp_proto::call::Caller;
 use iacp_proto::ticket::TokenIssuer;
 use iacp_proto::wire::Contact;
-use iacp_proto::{Eid, Identity, Member, Membership, Now, RosterDraft};
+use iacp_proto::{Identity, Member, Membership, Now, RosterDraft};
 
 use self::crew::Crew;
 pub use self::data_dir::{DataDir, load_or_create_node_key};
+pub use self::plan::Plan;
+use self::plan::check_membership;
+use self::planes::{start_control, start_verifiers, start_workers};
 use self::status::Observatory;
 pub use self::status::{Conflicts, Peers, Status};
-use self::timesheet::Meter;
-use crate::config::{Config, ConfigSource};
-use crate::cores::{CoreMap, CpuList, Host};
-use crate::output::Failure;
-
-/// All that can be checked without taking a port or the data directory.
-pub struct Plan {
-    pub config: Config,
-    pub cores: CoreMap,
-    pub backend: BackendChoice,
-    admission: Option<Admission>,
-    origin: reload::Origin,
-}
-
-impl Plan {
-    /// For a node that can read `source` again.
-    pub fn load(source: &ConfigSource) -> Result<Self, Failure> {
-        let (table, _) = source.table().map_err(Failure::usage)?;
-        let config =
-            ConfigSource::interpret(table.clone(), source.base()).map_err(Failure::usage)?;
-        Ok(Self { origin: reload::Origin { source: source.clone(), table }, ..Self::new(config)? })
-    }
-
-    pub fn new(config: Config) -> Result<Self, Failure> {
-        let cores = CoreMap::plan(&config, &Host::read()).map_err(Failure::usage)?;
-        let admission = config.load_admission().map_err(Failure::usage)?;
-        if config.key.is_some() || config.key_path().exists() {
-            let eid = Identity::load(config.key_path()).map_err(Failure::usage)?.eid();
-            admission
-                .iter()
-                .try_for_each(|admission| check_membership(&admission.membership(), eid))
-                .map_err(Failure::usage)?;
-        }
-        api::load_publisher(&config).map_err(Failure::usage)?;
-        if let Some(federation) = &config.federation {
-            iacp_federation::Tls::load(federation).context("federation").map_err(Failure::usage)?;
-        }
-        meshline::check(config.meshline.as_ref()).map_err(Failure::usage)?;
-        let backend =
-            BackendChoice::plan(&config.dataplane, &config.listen).context("dataplane.backend")?;
-        Ok(Self { config, cores, backend, admission, origin: Default::default() })
-    }
-
-    /// Under `evm`, who the node is.
-    pub fn credential(&self) -> Option<iacp_proto::lagrix::Credential> {
-        self.admission.as_ref()?.membership().super_nodes()?.own().copied()
-    }
-}
-
-fn check_membership(membership: &Membership, eid: Eid) -> anyhow::Result<()> {
-    match membership {
-        Membership::Evm(book) => lagrix::check_key(book, eid),
-        _ if membership.admits(&eid) => Ok(()),
-        Membership::Roster(roster) => {
-            bail!(
-                "this node's EID {eid} is not in the roster (version {}): it was removed, or needs the file that `iacp roster add` makes",
-                roster.version()
-            )
-        }
-        Membership::Open { key_bits } => bail!(
-            "this node's key is worth {} bits of work and admission.key_bits is {key_bits}: make one with `iacp key new --work {key_bits}`",
-            eid.work()
-        ),
-    }
-}
+use crate::config::Config;
 
 pub struct Node {
     crew: Crew,
@@ -274,114 +214,4 @@ fn roster_of_one(
     let roster = RosterDraft::new(vec![Member { eid: identity.eid(), addresses }])
         .sign(identity, &config.network)?;
     Ok(Admission::Roster(vec![Arc::new(roster)]))
-}
-
-fn start_control(
-    crew: &mut Crew,
-    config: &Config,
-    cores: &CoreMap,
-    setup: ControlSetup,
-    store: Store,
-) -> anyhow::Result<Arc<Backstage>> {
-    let (backstage, fabric) = (Arc::new(Backstage::default()), setup.fabric.clone());
-    let shared = (backstage.clone(), fabric.clone());
-    crew.spawn(
-        "housekeeping",
-        "disk",
-        &cores.housekeeping,
-        || Ok(()),
-        move |()| {
-            threads::disk(store, &shared.0, &shared.1);
-            Ok(())
-        },
-    )?;
-    crew.meter(Meter::Disk);
-    let (shared, tunings) = (backstage.clone(), crew.dials.control.follower());
-    crew.spawn(
-        "control",
-        "control",
-        &cores.control,
-        || Ok(Control::new(Now::read(), setup)),
-        move |control| {
-            threads::control(control, &shared, &tunings, iacp_clock::maximum_error);
-            Ok(())
-        },
-    )?;
-    let (names, server, shared) = (config.bootstrap.clone(), config.dns_server, backstage.clone());
-    let (dial, reloads) = std::sync::mpsc::channel();
-    crew.dials.seeds = Some(dial);
-    crew.detach("seeds", &cores.housekeeping, move || {
-        seeds::resolve_for_ever(names, &reloads, server, &shared, &fabric)
-    })?;
-    Ok(backstage)
-}
-
-fn start_verifiers(
-    crew: &mut Crew,
-    config: &Config,
-    cores: &CoreMap,
-    identity: &Identity,
-    facts: &NodeFacts,
-) -> anyhow::Result<()> {
-    let routes = meshline::start(crew, config.meshline.as_ref(), &cores.housekeeping)?;
-    for (index, cpu) in cores.verify.iter().enumerate() {
-        let NodeFacts { network, fabric, tables, .. } = facts.clone();
-        let policies = crew.dials.verifiers.follower();
-        let verifier = Verifier::new(
-            network,
-            identity,
-            config.dataplane.ticket_lifetime,
-            config.records,
-            config.quorum,
-            fabric,
-            tables,
-        )
-        .with_routes(routes.clone());
-        crew.spawn(
-            "verify",
-            &format!("verify-{index}"),
-            &CpuList::from_iter([cpu]),
-            || Ok(()),
-            move |()| {
-                threads::verify(index, verifier, &policies);
-                Ok(())
-            },
-        )?;
-    }
-    Ok(())
-}
-
-fn start_workers(
-    crew: &mut Crew,
-    config: &Config,
-    cores: &CoreMap,
-    backend: &BackendChoice,
-    listeners: Vec<Vec<Listener>>,
-    ports: Vec<(Arc<Exchange>, Port)>,
-    facts: &NodeFacts,
-) -> anyhow::Result<()> {
-    let mut ports = ports.into_iter();
-    for (index, (cpu, listeners)) in cores.workers.iter().zip(listeners).enumerate() {
-        let (backend, facts, dataplane) =
-            (backend.clone(), facts.clone(), config.dataplane.clone());
-        let spin = if cores.is_shared(cpu) { Duration::ZERO } else { dataplane.spin };
-        let (port, tunings) = (ports.next(), crew.dials.workers.follower());
-        let prepare = move || {
-            let mut pipeline = Pipeline::new(index as u8, facts, &dataplane, rand::make_rng());
-            pipeline.follow(tunings);
-            if let Some((exchange, port)) = port {
-                pipeline.serve_sessions(exchange, port, rand::random());
-            }
-            Ok(Worker::new(&backend, listeners, pipeline, spin)?)
-        };
-        crew.spawn(
-            "workers",
-            &format!("worker-{index}"),
-            &CpuList::from_iter([cpu]),
-            prepare,
-            |worker| Ok(worker.run()?),
-        )?;
-        crew.meter(Meter::Worker { index, polls: !spin.is_zero() });
-    }
-    Ok(())
 }
