@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use iacp_proto::timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -176,11 +177,4 @@ pub(crate) use row;
 /// For commands that are meant to be pasted into a shell.
 pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into)
-}
-
-pub fn timestamp(unix_ms: u64) -> impl Display {
-    const YEAR_9999_MS: u64 = 253_402_300_799_000;
-    humantime::format_rfc3339_seconds(
-        std::time::UNIX_EPOCH + std::time::Duration::from_millis(unix_ms.min(YEAR_9999_MS)),
-    )
 }

@@ -1,5 +1,6 @@
 //! Reads `/sys` and `/proc`, or a copy of them under another root.
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::str::FromStr;
 
@@ -24,6 +25,12 @@ impl Tree {
     /// What follows `label` on the first line that starts with it.
     pub fn field(&self, path: &str, label: &str) -> Option<String> {
         self.text(path)?.lines().find_map(|line| Some(line.strip_prefix(label)?.trim().to_owned()))
+    }
+
+    /// Of the process with this id, or of `self`.
+    pub fn resident_bytes(&self, process: impl Display) -> Option<u64> {
+        let field = self.field(&format!("/proc/{process}/status"), "VmRSS:")?;
+        Some(field.strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
     }
 
     /// The names in a folder, sorted.

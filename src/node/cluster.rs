@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::Context;
 use iacp_client::{Client, Config, can_spare};
 use iacp_dataplane::NodeFacts;
-use iacp_proto::Eid;
 use iacp_proto::wire::Health;
+use iacp_proto::{Eid, faulty_of};
 use serde::{Deserialize, Serialize};
 
 use super::status::is_barred;
@@ -82,7 +82,7 @@ impl NodeState {
 fn version_in_force(own: u32, reported: impl Iterator<Item = u32>, replicas: usize) -> u32 {
     let mut reported = Vec::from_iter(reported);
     reported.sort_unstable();
-    let attested = reported.into_iter().rev().nth(replicas.saturating_sub(1) / 3);
+    let attested = reported.into_iter().rev().nth(faulty_of(replicas));
     // An overlay without a roster has version zero for good.
     attested.filter(|_| own > 0).map_or(own, |version| version.max(own))
 }

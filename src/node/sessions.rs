@@ -11,6 +11,7 @@ use anyhow::{Context, ensure};
 use iacp_dataplane::NodeFacts;
 use iacp_planes::sessions::{Exchange, Port};
 use iacp_proto::Identity;
+use iacp_proto::files::folder_of;
 use iacp_relay::{Greeters, Host, HostSetup, Relay, SessionsConfig, Tally};
 use iacp_session::Responder;
 
@@ -83,8 +84,7 @@ fn bind(path: &Path) -> anyhow::Result<UnixListener> {
         ensure!(is_dead, "another process listens there");
     }
     std::os::unix::net::SocketAddr::from_pathname(path)?;
-    let parent =
-        path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let parent = folder_of(path);
     parent.metadata()?;
     let private =
         tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?;

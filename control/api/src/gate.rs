@@ -2,9 +2,11 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
+
+use iacp_proto::routing::source_of;
 
 use crate::Settings;
 
@@ -130,13 +132,6 @@ impl Drop for Pass {
             [connections, &mut source.connections]
         };
         counts.into_iter().for_each(|count| *count -= 1);
-    }
-}
-
-fn source_of(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
-        ip => ip,
     }
 }
 

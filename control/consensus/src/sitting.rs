@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use iacp_proto::names::{ClaimVote, Message, RootClaim, Ruling, Step};
-use iacp_proto::{Eid, Identity, Key, Network, needed_of};
+use iacp_proto::{Eid, Identity, Key, Network, faulty_of, needed_of};
 use malachite_driver::{Driver, Input, Output, ThresholdParams};
 use malachite_types::{
     Context, NilOrVal, PolkaCertificate, PolkaSignature, Round, SignedMessage, ThresholdParam,
@@ -80,7 +80,7 @@ impl Sitting {
         // Malachite wants more than these shares.
         let thresholds = ThresholdParams {
             quorum: ThresholdParam::new(needed - 1, size),
-            honest: ThresholdParam::new((size - 1) / 3, size),
+            honest: ThresholdParam::new(faulty_of(seat.quorum.len()) as u64, size),
         };
         let members = Members(seat.quorum.iter().copied().map(Member).collect());
         let mut sitting = Self {
@@ -166,7 +166,7 @@ impl Sitting {
             let furthest = self.minutes.reached_by(1).unwrap_or(round);
             self.abstains_through.get_or_insert(furthest.saturating_add(FORGOTTEN_LEAD));
         }
-        let ahead = self.minutes.reached_by((self.seat.quorum.len() - 1) / 3 + 1);
+        let ahead = self.minutes.reached_by(faulty_of(self.seat.quorum.len()) + 1);
         ahead.into_iter().for_each(|round| self.skip_to(now, round));
         let is_out_of_turn = step == Step::Propose && message.voter != self.proposer(round);
         if is_out_of_turn || !self.minutes.keep(message, self.round) {

@@ -271,6 +271,11 @@ fn write_pem<'a>(
     write_durably(path, text.as_bytes(), Mode::Replace)
 }
 
+/// Unlike [`Path::parent`], it can be opened when `path` is a bare name.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 pub fn armour(label: &str, content: &[u8]) -> String {
     pem::encode_config(
         &Pem::new(label, content),
@@ -297,7 +302,7 @@ pub fn write_durably_with(
     fill: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> Result<(), FileError> {
     let write = || -> io::Result<()> {
-        let folder = path.parent().filter(|p| !p.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let folder = folder_of(path);
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         if mode == Mode::Replace {

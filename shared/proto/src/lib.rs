@@ -27,9 +27,9 @@ pub use identity::{Eid, EidError, Identity};
 pub use key::Key;
 pub use membership::{Membership, NodeIds};
 pub use network::{Network, NetworkError, Primitives};
-pub use placement::{DEFAULT_REPLICAS, Placement, needed_of};
+pub use placement::{DEFAULT_REPLICAS, Placement, faulty_of, needed_of};
 pub use roster::{Amendment, Change, Member, Roster, RosterDraft, RosterError};
-pub use time::Now;
+pub use time::{Now, timestamp};
 
 /// A hash map whose order follows from a seed, so that a seeded run repeats exactly.
 pub type SeededMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

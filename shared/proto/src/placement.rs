@@ -8,10 +8,14 @@ use crate::{Eid, Key, NodeIds};
 /// The draft's replication factor.
 pub const DEFAULT_REPLICAS: u8 = 7;
 
+/// f for n `replicas`: how many of them may lie.
+pub fn faulty_of(replicas: usize) -> usize {
+    replicas.saturating_sub(1) / 3
+}
+
 /// q for n `replicas`: any two sets of this many share an honest one.
 pub fn needed_of(replicas: usize) -> usize {
-    let faulty = replicas.saturating_sub(1) / 3;
-    (replicas + faulty) / 2 + 1
+    (replicas + faulty_of(replicas)) / 2 + 1
 }
 
 #[derive(Debug)]

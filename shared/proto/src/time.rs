@@ -1,5 +1,6 @@
 //! The two clocks that the protocol needs.
 
+use std::fmt::Display;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -25,4 +26,11 @@ impl Now {
     pub fn after(self, elapsed: Duration) -> Self {
         Self { uptime: self.uptime + elapsed, unix_ms: self.unix_ms + elapsed.as_millis() as u64 }
     }
+}
+
+/// In RFC 3339, to the second. A signer may name any time, and the format ends with the year 9999.
+pub fn timestamp(unix_ms: u64) -> impl Display {
+    const YEAR_9999_MS: u64 = 253_402_300_799_000;
+    let since_epoch = Duration::from_millis(unix_ms.min(YEAR_9999_MS));
+    humantime_serde::re::humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since_epoch)
 }

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
 use iacp_proto::Eid;
-use iacp_proto::ticket::ReplayWindow;
+use iacp_proto::ticket::{ReplayWindow, nonce_of};
 use iacp_proto::wire::{Malformed, Outbox, PART_BYTES, Part, Path, Reader, TAG_BYTES};
 use zeroize::Zeroizing;
 
@@ -67,7 +67,7 @@ impl Channel {
         let (body, tag) = sealed.split_last_chunk_mut::<TAG_BYTES>()?;
         Aes256Gcm::new((&*self.receive_key).into())
             .decrypt_inout_detached(
-                &nonce(header.sequence).into(),
+                &nonce_of(header.sequence).into(),
                 associated,
                 (&mut *body).into(),
                 (&*tag).into(),
@@ -125,7 +125,7 @@ impl Channel {
                     *piece = rest;
                 }
                 let tag = cipher.encrypt_inout_detached(
-                    &nonce(sequence).into(),
+                    &nonce_of(sequence).into(),
                     &header,
                     (&mut out[start..]).into(),
                 );
@@ -149,12 +149,6 @@ impl Channel {
             ..*self
         }
     }
-}
-
-fn nonce(sequence: u64) -> [u8; 12] {
-    let mut bytes = [0; 12];
-    bytes[4..].copy_from_slice(&sequence.to_be_bytes());
-    bytes
 }
 
 /// A session as it passes between threads and between hosts. It holds the keys.

@@ -90,7 +90,7 @@ impl Header {
 
     #[inline]
     pub fn to_bytes(&self) -> [u8; Self::BYTES] {
-        let (mut bytes, part) = ([0; Self::BYTES], self.part.index << 4 | self.part.last);
+        let (mut bytes, part) = ([0; Self::BYTES], self.part.to_byte());
         bytes[..4].copy_from_slice(&[VERSION, self.frame_type as u8, self.flags, part]);
         bytes[4..8].copy_from_slice(&self.network);
         bytes[8..16].copy_from_slice(&self.id.caller.to_be_bytes());

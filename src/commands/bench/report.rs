@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use iacp_load::{Outcome, Progress, Report};
+use iacp_proto::files::folder_of;
 use serde::Serialize;
 
 use super::Workload;
@@ -42,8 +43,7 @@ struct Headed<'a, T> {
 
 /// A sweep takes minutes, so a wrong path must not wait for its end.
 pub fn check_writable(path: &Path) -> Result<(), Failure> {
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder = folder_of(path);
     let trial = tempfile::tempfile_in(folder)
         .with_context(|| format!("--report: cannot write in {}", folder.display()));
     trial.map(drop).map_err(Failure::usage)

@@ -21,7 +21,7 @@ use super::report::SessionFigures;
 use super::{Bench, Workload};
 use crate::commands::run::{Run, serve};
 use crate::config::ConfigSource;
-use crate::cores::{CpuList, Host, pin};
+use crate::cores::{CpuList, Host, Tree, pin};
 use crate::node::{Plan, Status, admin};
 use crate::output::{Exit, Failure, Output};
 
@@ -192,10 +192,7 @@ impl Subject {
 
     /// Of the benchmark's own node, where the system says.
     pub fn resident_bytes(&self) -> Option<u64> {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", self.own.as_ref()?.1.pid)).ok()?;
-        let kibibytes = status.split_once("VmRSS:")?.1.split_whitespace().next()?;
-        Some(kibibytes.parse::<u64>().ok()? * 1024)
+        Tree::live().resident_bytes(self.own.as_ref()?.1.pid)
     }
 
     /// `empty` is what [`Subject::resident_bytes`] gave before the first session.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use iacp_proto::{Change, Member, Roster};
+use iacp_proto::{Change, Member, Roster, faulty_of};
 use serde_json::{Value, json};
 
 use crate::output::{Output, row, table};
@@ -80,7 +80,7 @@ fn summary(roster: &Roster) -> String {
 
 /// How many of a key's replicas may be down, and how many may lie.
 fn tolerance(roster: &Roster) -> [usize; 2] {
-    [roster.replica_count() - roster.needed(), (roster.replica_count() - 1) / 3]
+    [roster.replica_count() - roster.needed(), faulty_of(roster.replica_count())]
 }
 
 fn addresses(member: &Member) -> String {

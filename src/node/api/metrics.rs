@@ -7,6 +7,7 @@ use iacp_fams::{Count, OriginStatus, PeerStatus, State};
 use iacp_planes::{ClockState, Outcome};
 use strum::IntoEnumIterator;
 
+use crate::cores::Tree;
 use crate::node::Status;
 
 pub(super) fn of_node(status: &Status, out: &mut Exposition) {
@@ -105,10 +106,8 @@ fn of_sessions(status: &Status, out: &mut Exposition) {
 
 /// Only Linux tells.
 fn of_process(out: &mut Exposition) {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let field = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    if let Some(kib) = field.and_then(|it| it.split_whitespace().next()?.parse::<u64>().ok()) {
-        out.gauge("resident_memory_bytes", "Memory that the process occupies.").is(kib * 1024);
+    if let Some(bytes) = Tree::live().resident_bytes("self") {
+        out.gauge("resident_memory_bytes", "Memory that the process occupies.").is(bytes);
     }
 }
 

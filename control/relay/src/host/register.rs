@@ -1,12 +1,13 @@
 //! Which sessions exist and between whom, within the limits for a worker and for a source.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use iacp_planes::sessions::Exchange;
 use iacp_proto::Eid;
+use iacp_proto::routing::source_of;
 use iacp_session::Portable;
 use iacp_session::gateway::Event;
 
@@ -47,13 +48,6 @@ pub struct Register {
     departed: VecDeque<(u64, Eid, Eid)>,
 }
 
-fn source_of(address: SocketAddr) -> IpAddr {
-    match address.ip() {
-        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
-        ip => ip,
-    }
-}
-
 impl Register {
     pub fn new(config: &SessionsConfig, exchange: Arc<Exchange>) -> Self {
         let (entries, by_agent, by_source, departed) = Default::default();
@@ -91,7 +85,10 @@ impl Register {
 
     pub fn has_room(&self, worker: usize, address: SocketAddr) -> bool {
         self.by_worker[worker] < self.exchange.limits.sessions
-            && self.by_source.get(&source_of(address)).is_none_or(|count| *count < self.per_source)
+            && self
+                .by_source
+                .get(&source_of(address.ip()))
+                .is_none_or(|count| *count < self.per_source)
     }
 
     /// Says whether there was room, and the number was free.
@@ -112,7 +109,7 @@ impl Register {
         };
         self.entries.insert(id, Box::new(entry));
         self.by_agent.entry(agent).or_default().insert(id);
-        *self.by_source.entry(source_of(address)).or_default() += 1;
+        *self.by_source.entry(source_of(address.ip())).or_default() += 1;
         self.by_worker[worker] += 1;
         true
     }
@@ -121,7 +118,7 @@ impl Register {
         let entry = *self.entries.remove(&session)?;
         self.by_worker[self.exchange.owner_of(session)] -= 1;
         let (siblings, source) =
-            (self.by_agent.entry(entry.agent).or_default(), source_of(entry.address));
+            (self.by_agent.entry(entry.agent).or_default(), source_of(entry.address.ip()));
         if siblings.remove(&session) && siblings.is_empty() {
             self.by_agent.remove(&entry.agent);
         }

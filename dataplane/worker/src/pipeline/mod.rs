@@ -37,7 +37,6 @@ pub use self::tuning::WorkerTuning;
 use crate::DataplaneConfig;
 
 const REASSEMBLY_SLOTS: usize = 64;
-
 /// The most items taken from one lane between two batches of packets.
 const LANE_BATCH: usize = 1024;
 /// A ticketed read waits for this many later ones while its record comes from memory, or for the

@@ -76,11 +76,6 @@ impl Directory {
         self.overlay.set_roster(roster);
     }
 
-    /// What the nodes ask of anyone who is not a listed publisher, while they are not busy.
-    pub fn base_work_bits(&self) -> u8 {
-        self.work_bits
-    }
-
     /// The stamp that this caller's records need while the nodes are not busy.
     pub fn work_bits(&self) -> u8 {
         if self.membership().publishers().is_empty() { self.work_bits } else { 0 }

@@ -3,7 +3,7 @@
 use super::{Answer, Failure, Unavailable, WriteError, most_common};
 use crate::Eid;
 use crate::names::{Attestation, Grant, Line};
-use crate::signature::{Claim, Signature};
+use crate::signature::Signature;
 use crate::trust::Authority;
 use crate::wire::{Refusal, Reply};
 
@@ -53,9 +53,9 @@ impl Endorsing {
         (self.signatures.len() >= self.needed).then_some(())?;
         let roster_version = authority.membership.version();
         let message = Line::endorsed(authority.network, &self.grant, roster_version);
-        let claim = |&(signer, signature)| Claim { signer, message: message.clone(), signature };
+        let shown = Attestation { roster_version, signatures: self.signatures.clone() };
         let mut verdicts =
-            authority.check_claims(&Vec::from_iter(self.signatures.iter().map(claim))).into_iter();
+            authority.check_claims(&Vec::from_iter(shown.claims(message))).into_iter();
         self.signatures.retain(|_| verdicts.next() == Some(true));
         (self.signatures.len() >= self.needed)
             .then(|| Attestation { roster_version, signatures: self.signatures.clone() })

@@ -21,7 +21,7 @@ impl Attestation {
             .count()
     }
 
-    pub(super) fn claims(&self, message: Vec<u8>) -> impl Iterator<Item = Claim> {
+    pub(crate) fn claims(&self, message: Vec<u8>) -> impl Iterator<Item = Claim> {
         let claim =
             move |&(signer, signature)| Claim { signer, message: message.clone(), signature };
         self.signatures.iter().map(claim)

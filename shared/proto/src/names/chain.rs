@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::{Duration, UNIX_EPOCH};
 
 use super::{Grant, Name, Page, Role};
-use crate::Eid;
 use crate::trust::Standing;
+use crate::{Eid, timestamp};
 
 /// One step of authority: `key` is the owner of a root, a delegate, or the agent of a binding.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,19 +48,14 @@ pub enum Fault {
 impl fmt::Display for Break {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { name, role, key, fault } = self;
-        let time = |unix_ms: u64| {
-            const YEAR_9999_MS: u64 = 253_402_300_799_000;
-            let since_epoch = Duration::from_millis(unix_ms.min(YEAR_9999_MS));
-            humantime_serde::re::humantime::format_rfc3339_seconds(UNIX_EPOCH + since_epoch)
-        };
         write!(f, "the {} of {name}", role.map_or("root".to_owned(), |role| role.to_string()))?;
         match *fault {
             Fault::Disputed => write!(f, " overlaps a root of another owner, {key}"),
             Fault::Conflict => {
                 write!(f, " is in conflict: {key} has signed two for one generation")
             }
-            Fault::Expired(at) => write!(f, " to {key} expired at {}", time(at)),
-            Fault::NotYetValid(at) => write!(f, " to {key} is not valid before {}", time(at)),
+            Fault::Expired(at) => write!(f, " to {key} expired at {}", timestamp(at)),
+            Fault::NotYetValid(at) => write!(f, " to {key} is not valid before {}", timestamp(at)),
             Fault::Withdrawn => write!(f, " has been withdrawn, so {key} has no authority there"),
             Fault::Unauthorised => write!(f, " is signed by {key}, which has no authority there"),
             Fault::TooDeep => write!(

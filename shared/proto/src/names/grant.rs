@@ -123,7 +123,7 @@ impl Grant {
         self.0.generation
     }
 
-    /// By the signer's word, in Unix milliseconds.  No rule depends on it.
+    /// By the signer's word, in Unix milliseconds. No rule depends on it.
     pub fn signed_ms(&self) -> u64 {
         self.0.signed_ms
     }

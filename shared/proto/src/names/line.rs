@@ -4,7 +4,7 @@ use super::{Attestation, Grant, Ruling, Step};
 use crate::signature::{Claim, Signature};
 use crate::trust::Authority;
 use crate::wire::{Malformed, Reader};
-use crate::{Identity, Key, Network};
+use crate::{Identity, Key, Network, faulty_of};
 
 const ENDORSEMENT_PURPOSE: &str = "endorsement";
 
@@ -51,7 +51,7 @@ impl Line {
 
     /// f + 1 of a name's replicas. No roster has so many that this is more than seven.
     pub fn endorsements_needed(replicas: usize) -> usize {
-        replicas.saturating_sub(1) / 3 + 1
+        faulty_of(replicas) + 1
     }
 
     pub fn endorse(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::stamp::{Challenge, Stamp};
 use crate::signature::{Claim, check_batch, check_groups};
-use crate::wire::{Malformed, Reader, encode_address};
+use crate::wire::{Malformed, Reader, encode_address, flag};
 use crate::{Eid, Identity, Network};
 
 const PURPOSE: &str = "locator";
@@ -89,7 +89,6 @@ impl Content {
 
     fn write(&self, out: &mut Vec<u8>) -> Result<(), RecordError> {
         check_endpoint_count(self.endpoints.len())?;
-        let flag = |present, flag| if present { flag } else { 0 };
         out.push(
             flag(self.locator.is_some(), HAS_LOCATOR) | flag(self.app_digest.is_some(), HAS_DIGEST),
         );
@@ -162,7 +161,7 @@ impl Record {
         expires_ms: u64,
         content: &Content,
     ) -> Result<Self, RecordError> {
-        let mut bytes = vec![form as u8, if host.is_some() { HAS_HOST } else { 0 }];
+        let mut bytes = vec![form as u8, flag(host.is_some(), HAS_HOST)];
         bytes.extend(agent.eid().0);
         bytes.extend(generation.to_be_bytes());
         bytes.extend(expires_ms.to_be_bytes());

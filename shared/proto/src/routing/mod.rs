@@ -11,8 +11,8 @@ use std::time::Duration;
 pub use contacts::ContactIndex;
 pub use index::XorIndex;
 pub use lookup::Lookup;
-pub use scope::Scope;
 pub(crate) use scope::prefix_of;
+pub use scope::{Scope, source_of};
 pub use table::{Entry, Insertion, RoutingTable};
 
 use crate::NodeIds;

@@ -1,6 +1,6 @@
 //! How far an address reaches, and which addresses one party is likely to hold together.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Scope {
@@ -34,6 +34,14 @@ impl Scope {
     /// and hosting providers take traffic to them for a scan.
     pub fn may_name(source: IpAddr, named: IpAddr) -> bool {
         Self::of(source) <= Self::of(named)
+    }
+}
+
+/// What a limit "for each source" counts by: an IPv4 address, or an IPv6 /64.
+pub fn source_of(ip: IpAddr) -> IpAddr {
+    match ip.to_canonical() {
+        IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() >> 64 << 64).into(),
+        ip => ip,
     }
 }
 

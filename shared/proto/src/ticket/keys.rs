@@ -50,7 +50,7 @@ impl Ticket {
 
     /// Encrypts `body` under the next counter, which `header` must already carry.
     pub(crate) fn seal(&mut self, header: &[u8], body: &mut [u8]) -> [u8; TAG_BYTES] {
-        let nonce = nonce(self.next_counter);
+        let nonce = Nonce::assume_unique_for_key(nonce_of(self.next_counter));
         self.next_counter += 1;
         let tag = self.keys.send.seal_in_place_separate_tag(nonce, Aad::from(header), body);
         tag.ok().and_then(|tag| tag.as_ref().try_into().ok()).expect("a datagram always seals")
@@ -59,13 +59,16 @@ impl Ticket {
     /// Decrypts a whole datagram in place and gives its body, if it is authentic.
     pub fn open<'a>(&self, counter: u64, datagram: &'a mut [u8]) -> Option<&'a [u8]> {
         let (header, sealed) = datagram.split_at_mut_checked(Header::SEALED_BYTES)?;
-        let body = self.keys.receive.open_in_place(nonce(counter), Aad::from(header), sealed);
+        let nonce = Nonce::assume_unique_for_key(nonce_of(counter));
+        let body = self.keys.receive.open_in_place(nonce, Aad::from(header), sealed);
         body.ok().map(|body| &*body)
     }
 }
 
-fn nonce(counter: u64) -> Nonce {
+/// The AES-GCM nonce of the datagram with this counter, as Noise makes it.
+#[inline]
+pub fn nonce_of(counter: u64) -> [u8; 12] {
     let mut bytes = [0; 12];
     bytes[4..].copy_from_slice(&counter.to_be_bytes());
-    Nonce::assume_unique_for_key(bytes)
+    bytes
 }

@@ -6,6 +6,6 @@ mod replay;
 mod token;
 
 pub use handshake::{Granted, HANDSHAKE_BYTES, HandshakeFailed, Initiator, Responder};
-pub use keys::{Ticket, TicketKeys};
+pub use keys::{Ticket, TicketKeys, nonce_of};
 pub use replay::ReplayWindow;
 pub use token::TokenIssuer;

@@ -1,7 +1,7 @@
 //! The draft's Global Directory Quorum: which nodes date the evidence about a key.
 
 use super::EvidenceKind;
-use crate::{Eid, Key, Placement};
+use crate::{Eid, Key, Placement, faulty_of};
 
 /// The candidates for one key, in the order in which they serve.
 #[derive(Clone, Debug)]
@@ -43,7 +43,7 @@ impl Jury {
 
     /// The draft's f.
     pub fn faulty(&self) -> usize {
-        self.members().len().saturating_sub(1) / 3
+        faulty_of(self.members().len())
     }
 
     /// The draft's m.

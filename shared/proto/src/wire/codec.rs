@@ -79,6 +79,12 @@ pub(crate) fn put_counted(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
+/// One bit of a byte of flags.
+#[inline]
+pub(crate) fn flag(is_set: bool, bit: u8) -> u8 {
+    if is_set { bit } else { 0 }
+}
+
 /// Sixteen bytes of IPv6 or IPv4-mapped address, then the port.
 pub fn encode_address(address: SocketAddr) -> [u8; ADDRESS_BYTES] {
     let ip = match address.ip() {

@@ -143,8 +143,7 @@ impl Header {
 
     #[inline]
     pub fn write(&self, out: &mut Vec<u8>) {
-        let (flags, part) =
-            self.sealing.map_or((0, 0), |s| (SEALED, s.part.index << 4 | s.part.last));
+        let (flags, part) = self.sealing.map_or((0, 0), |s| (SEALED, s.part.to_byte()));
         let mut bytes = [0; Self::OPEN_BYTES];
         bytes[..4].copy_from_slice(&[VERSION, self.message_type as u8, flags, part]);
         bytes[4..8].copy_from_slice(&self.network);
@@ -176,5 +175,10 @@ impl Part {
             && u64::from(part.index) <= counter
             && (part.index == part.last || body_bytes == PART_BYTES);
         if consistent { Ok(part) } else { Err(Malformed) }
+    }
+
+    #[inline]
+    pub fn to_byte(self) -> u8 {
+        self.index << 4 | self.last
     }
 }

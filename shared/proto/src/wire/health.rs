@@ -1,6 +1,6 @@
 //! The body of HEALTH: what a node tells another about itself, for an operator's eyes.
 
-use super::{Malformed, Reader};
+use super::{Malformed, Reader, flag};
 
 const CATCHING_UP: u8 = 0x01;
 const CLOCK_UNSYNCHRONISED: u8 = 0x02;
@@ -54,7 +54,6 @@ impl Health {
 
     pub(super) fn write(&self, out: &mut Vec<u8>) {
         self.version.iter().for_each(|part| out.extend(part.to_be_bytes()));
-        let flag = |is_set, flag| if is_set { flag } else { 0 };
         out.push(
             flag(self.is_catching_up, CATCHING_UP)
                 | flag(self.is_clock_unsynchronised, CLOCK_UNSYNCHRONISED)

@@ -14,8 +14,8 @@ mod request;
 mod summary;
 
 pub use changes::{Changes, Hint};
-pub(crate) use codec::put_counted;
 pub use codec::{Malformed, Reader, canonical, encode_address};
+pub(crate) use codec::{flag, put_counted};
 pub use contact::{Contact, is_unicast};
 pub use header::{Header, HeaderError, MessageType, Part, Sealing, TicketId, Token};
 pub use health::Health;

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::{
     Changes, Contact, Health, Items, MAX_CONTACTS, Malformed, MessageType, Reader, Reason, Refusal,
-    TicketId, encode_address, put_counted,
+    TicketId, encode_address, flag, put_counted,
 };
 use crate::Eid;
 use crate::record::Verdict;
@@ -120,7 +120,6 @@ impl Pong {
         out.extend(self.roster_version.to_be_bytes());
         out.push(self.work_bits);
         out.extend(encode_address(self.observed));
-        let flag = |is_set, flag| if is_set { flag } else { 0 };
         out.push(
             flag(self.is_catching_up, CATCHING_UP)
                 | flag(self.is_clock_unsynchronised, CLOCK_UNSYNCHRONISED)
