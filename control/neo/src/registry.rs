@@ -77,7 +77,7 @@ impl Registry {
         if item["type"] == "Any" && item["value"].is_null() {
             return Ok(None);
         }
-        let entry = entry(&item).filter(|entry| entry.relay == relay);
+        let entry = Entry::from_stack_item(&item).filter(|entry| entry.relay == relay);
         entry.map(Some).ok_or(RegistryError::Shape("the entry of that relay"))
     }
 
@@ -113,25 +113,31 @@ impl Registry {
 }
 
 fn entries(items: &Value) -> Result<Vec<Entry>, RegistryError> {
-    let entries = items.as_array().and_then(|items| items.iter().map(entry).collect());
+    let entries =
+        items.as_array().and_then(|items| items.iter().map(Entry::from_stack_item).collect());
     entries.ok_or(RegistryError::Shape("a list of entries"))
 }
 
-fn entry(item: &Value) -> Option<Entry> {
-    let value_of = |item: &Value, types: &[&str]| {
-        types.contains(&item["type"].as_str()?).then(|| item["value"].clone())
-    };
-    let bytes =
-        |item| BASE64.decode(value_of(item, &["ByteString", "Buffer"])?.as_str()?.as_bytes()).ok();
-    let fields = value_of(item, &["Array", "Struct"])?;
-    let [relay, endpoint, status, updated_at] = &fields.as_array()?[..] else { return None };
-    value_of(updated_at, &["Integer"])?.as_str()?.parse::<u64>().ok()?;
-    let endpoint = String::from_utf8(bytes(endpoint)?).ok().filter(|it| is_endpoint(it, "https"));
-    let url =
-        |base: String| format!("{}/relay/descriptor", base.trim_end_matches('/')).parse().ok();
-    Some(Entry {
-        relay: ScriptHash(bytes(relay)?.try_into().ok()?),
-        descriptor_url: endpoint.and_then(url),
-        is_active: bytes(status)? == b"active",
-    })
+impl Entry {
+    /// From the item that the contract gives for a relay.
+    pub fn from_stack_item(item: &Value) -> Option<Self> {
+        let value_of = |item: &Value, types: &[&str]| {
+            types.contains(&item["type"].as_str()?).then(|| item["value"].clone())
+        };
+        let bytes = |item| {
+            BASE64.decode(value_of(item, &["ByteString", "Buffer"])?.as_str()?.as_bytes()).ok()
+        };
+        let fields = value_of(item, &["Array", "Struct"])?;
+        let [relay, endpoint, status, updated_at] = &fields.as_array()?[..] else { return None };
+        value_of(updated_at, &["Integer"])?.as_str()?.parse::<u64>().ok()?;
+        let endpoint =
+            String::from_utf8(bytes(endpoint)?).ok().filter(|it| is_endpoint(it, "https"));
+        let url =
+            |base: String| format!("{}/relay/descriptor", base.trim_end_matches('/')).parse().ok();
+        Some(Self {
+            relay: ScriptHash(bytes(relay)?.try_into().ok()?),
+            descriptor_url: endpoint.and_then(url),
+            is_active: bytes(status)? == b"active",
+        })
+    }
 }

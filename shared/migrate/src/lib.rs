@@ -22,7 +22,7 @@ use iacp_proto::files::FileError;
 
 pub use self::receive::{Arrival, Arrived, receive};
 pub use self::send::{Departed, Departure, send};
-pub use self::state::Heading;
+pub use self::state::{Heading, read as read_state, write as write_state};
 
 /// How long the other host, or the local node, may take over any one step.
 const PATIENCE: Duration = Duration::from_secs(60);

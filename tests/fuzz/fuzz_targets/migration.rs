@@ -1,0 +1,3 @@
+#![no_main]
+
+iacp_fuzz::fuzzer!(migration);
