@@ -155,9 +155,10 @@ impl Cluster for Etcd {
         });
         let mut replies = stream::iter(calls).buffer_unordered(window);
         let (mut counts, mut highest) = (Counts::default(), self.revision);
-        // No timer is needed: etcd gives up on a call by itself, and says so.
         self.runtime.block_on(async {
-            while let Some((pair, reply)) = replies.next().await {
+            while let Some((pair, reply)) =
+                timeout(PATIENCE, replies.next()).await.context("etcd is silent")?
+            {
                 if let Ok(reply) = &reply {
                     let term = self.status.header.raft_term;
                     ensure!(reply.header.raft_term == term, "etcd has held an election");

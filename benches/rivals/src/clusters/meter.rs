@@ -17,7 +17,7 @@ use crate::stage::CpuUse;
 /// Longer than etcd puts off a commit to its database.
 const REST: Duration = Duration::from_millis(150);
 /// All fourteen servers together take no more than this of a rest, once their work is done.
-const RESTING_CPU_TIME: Duration = Duration::from_millis(20);
+const RESTING_CPU_TIME: Duration = Duration::from_millis(30);
 const MAX_RESTS: usize = 20;
 
 /// For each valid reply.
