@@ -19,6 +19,7 @@ mod envoy;
 mod faults;
 mod federation;
 mod fleets;
+mod guides;
 mod http;
 mod keep;
 mod keys;
