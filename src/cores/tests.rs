@@ -75,6 +75,8 @@ fn the_largest_machines_stay_within_the_limit_on_workers() {
     let map = CoreMap::plan(&config(""), &machine.host()).unwrap();
     assert_eq!(map.workers.to_string(), "128-383");
     assert_eq!(map.workers.len(), Fabric::MAX_WORKERS);
+    plan("workers = '0-255'", &machine.host()).unwrap();
+    assert!(plan("workers = '0-256'", &machine.host()).unwrap_err().contains("at most 256"));
 }
 
 #[test]

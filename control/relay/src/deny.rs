@@ -46,3 +46,24 @@ impl DenyList {
         self.writer.work(published, salt);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_list_ends_the_deny_that_would_end_soonest() {
+        let (mut list, tables) =
+            (DenyList::default(), iacp_rig::Rig::default().node.facts.tables.clone());
+        let published = &tables.barred;
+        let eid = |number: u64| Eid(iacp_proto::Key::of(&number.to_be_bytes()).0);
+        let mut deny = |number| list.add(published, eid(number), Duration::from_secs(number));
+        (1..=262_144).for_each(&mut deny);
+        assert!(published.contains(&eid(1)));
+        deny(262_145);
+        assert_eq!(
+            [1, 2, 262_145].map(|number| published.contains(&eid(number))),
+            [false, true, true]
+        );
+    }
+}

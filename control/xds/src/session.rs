@@ -228,6 +228,7 @@ mod tests {
             (asking(names(MAX_NAMES)), asking(names(MAX_NAMES + 1))),
             (Ok(true), Err(OverLimit))
         );
+        assert_eq!(asking(vec!["a".repeat(MAX_NAME_BYTES)]), Ok(true));
         assert_eq!(asking(vec!["a".repeat(MAX_NAME_BYTES + 1)]), Err(OverLimit));
     }
 }

@@ -321,4 +321,37 @@ mod tests {
             assert!(matches!(unpack(&object(name), 1000), Err(Error::Malformed(_))), "{name:?}");
         }
     }
+
+    #[test]
+    fn the_longest_and_deepest_names_move_and_no_others() {
+        let moved = |name: &str| {
+            let [from, to] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+            let (path, mut stream) = (from.path().join(name), Vec::new());
+            make_folder(path.parent().unwrap()).and_then(|()| create(&path)).unwrap();
+            write(&mut stream, &HEADING, &[], &list(from.path())?)?;
+            read(&stream[..], HEADING.eid, 4096, to.path(), |_| Ok(()))?;
+            Ok::<_, Error>(to.path().join(name).is_file())
+        };
+        for longest in ["a/".repeat(15) + "a", format!("{:a<250}/", "").repeat(4) + &"a".repeat(20)]
+        {
+            assert!(moved(&longest).unwrap());
+            let longer = if longest.len() == 1024 { longest + "a" } else { longest + "/a" };
+            assert!(moved(&longer).unwrap_err().to_string().contains("1024 bytes and 16 levels"));
+        }
+    }
+
+    #[test]
+    fn a_state_has_up_to_a_hundred_thousand_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = |number: usize| folder.path().join(number.to_string());
+        // Links are quicker to make, and each file system takes this many to one file.
+        let add = |number| match number % 500 {
+            0 => drop(create(&path(number)).unwrap()),
+            rest => std::fs::hard_link(path(number - rest), path(number)).unwrap(),
+        };
+        (0..100_000).for_each(add);
+        assert_eq!(list(folder.path()).unwrap().len(), 100_000);
+        add(100_000);
+        assert!(list(folder.path()).unwrap_err().to_string().contains("over 100000 files"));
+    }
 }

@@ -52,3 +52,16 @@ impl<T> Lane<T> {
         self.refused.load(Ordering::Relaxed)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_takes_its_capacity_and_counts_what_it_refuses() {
+        let lane = Lane::new(3);
+        assert_eq!([1, 2, 3, 4].map(|item| lane.push(item)), [true, true, true, false]);
+        assert_eq!((lane.refused(), lane.pop(), lane.push(5)), (1, Some(1), true));
+        assert_eq!(Vec::from_iter(lane.drain(9)), [2, 3, 5]);
+    }
+}

@@ -87,3 +87,43 @@ fn full_syncs_are_limited_to_one_a_second() {
     rig.segment(a, &[], false);
     assert_eq!(rig.notified(a), Some(Code(5, 1)));
 }
+
+#[test]
+fn a_peer_may_spend_its_whole_burst_of_messages_and_no_more() {
+    let mut rig = Rig::with(|config| config.message_rate = 10);
+    let a = rig.establish("a");
+    rig.pass(SECOND * 20);
+    (0..100).for_each(|_| rig.send(a, Message::Keepalive));
+    assert!(rig.is_open(a));
+    rig.send(a, Message::Keepalive);
+    assert_eq!(rig.notified(a), Some(Code(5, 1)));
+}
+
+#[test]
+fn bytes_are_limited_to_the_byte_in_a_full_sync_and_for_an_origin() {
+    let records = many("a", 10);
+    let bytes: usize = records.iter().map(|record| record.bytes().len()).sum();
+    let outcome = |staged_bytes, bytes_per_origin| {
+        let mut rig = Rig::with(|config| {
+            (config.staged_bytes, config.bytes_per_origin) = (staged_bytes, bytes_per_origin);
+        });
+        let a = rig.synced("a", &records);
+        (rig.ids().len(), rig.is_open(a))
+    };
+    assert_eq!(outcome(bytes, bytes), (10, true));
+    assert_eq!(outcome(bytes - 1, bytes), (0, false));
+    assert_eq!(outcome(bytes, bytes - 1), (9, false));
+}
+
+#[test]
+fn a_page_has_up_to_a_thousand_agents() {
+    let mut rig = Rig::new();
+    let a = rig.synced("a", &many("a", 1000));
+    let first_page = |rig: &Rig| {
+        let page = rig.gateway.search(rig.now, &Query::default()).unwrap();
+        (page.agents.len(), page.next.is_some())
+    };
+    assert_eq!(first_page(&rig), (1000, false));
+    rig.update(a, &announce("a", "another", T0));
+    assert_eq!((first_page(&rig), rig.ids().len()), ((1000, true), 1001));
+}

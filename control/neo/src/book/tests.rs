@@ -120,3 +120,13 @@ fn dead_relays_do_not_hold_up_a_renewal() {
     let order = Vec::from_iter(std::iter::from_fn(|| book.take_fetch()).map(|(relay, _)| relay));
     assert_eq!(order, [&[RELAY][..], &dead].concat());
 }
+
+#[test]
+fn a_full_book_takes_no_new_relay() {
+    let (mut book, template) = (book(9999), entry("a.example"));
+    let relay = |number: u32| ScriptHash::of(&number.to_be_bytes());
+    for number in 2..=16_385 {
+        book.note_entry(at(0), Entry { relay: relay(number), ..template.clone() });
+    }
+    assert_eq!([16_384, 16_385].map(|it| book.is_registered(at(0), relay(it))), [Some(true), None]);
+}

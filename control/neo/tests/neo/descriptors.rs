@@ -63,6 +63,7 @@ fn each_member_has_its_rule() {
     }
     assert_eq!(signed_with("capabilities", Value::Null).unwrap_err(), Invalid::Null);
     signed_with("capabilities", numbered(64)).unwrap();
+    signed_with("capabilities", json!(["a".repeat(128)])).unwrap();
     signed_with("unknown", json!({"a": [1]})).unwrap();
 }
 
@@ -76,6 +77,7 @@ fn one_bad_endpoint_voids_it_and_other_transports_are_ignored() {
     for good in [
         "wss://relay.example:8443/a@b",
         "/ip4/192.0.2.1/udp/4001/quic-v1",
+        &format!("https://relay.example/{}", "a".repeat(490)),
         "mailto:ops@relay.example",
         &as_cid(Base::Base32Lower, 0x72),
         &as_cid(Base::Base36Lower, 0x72),

@@ -124,3 +124,27 @@ fn an_agent_has_one_gateway_which_needs_its_grant_for_this_node() {
     assert_eq!(caller.read(&sent).0, FrameType::Teardown);
     assert_eq!(world.register(rival, &agent(), ""), [Told::Registered]);
 }
+
+#[test]
+fn unread_events_cost_a_gateway_its_messages_and_then_its_connection() {
+    // Two workers with one session each.
+    let mut world = World::new(SessionsConfig { limit: 1, ..SessionsConfig::default() });
+    let (mut caller, gateway) = (world.open(1), world.gateway);
+    let sync = |world: &mut World| world.host.command(world.rig.now, gateway, Command::Sync {});
+    // A Synced takes five bytes, so this stops at most that far short.
+    let fill = |world: &mut World, bytes: usize| {
+        while world.host.events(gateway).unwrap().len() + 5 < bytes {
+            sync(world);
+        }
+    };
+    fill(&mut world, 4 << 20);
+    for lost in [0, 1] {
+        world.say(&mut caller, b"");
+        assert_eq!(world.host.tally().undelivered, lost);
+    }
+    fill(&mut world, (8 << 20) + 2 * 512);
+    for is_connected in [true, false] {
+        sync(&mut world);
+        assert_eq!(world.host.events(gateway).is_some(), is_connected);
+    }
+}

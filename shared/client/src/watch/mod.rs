@@ -150,3 +150,20 @@ impl Drop for Subscription {
         self.watcher.0.send(Order::Remove(self.id));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_watcher_takes_its_most_watches_and_another_when_one_ends() {
+        // The work never runs, so nothing is sent.
+        let (watcher, subject) =
+            (Watcher::with_work(Config::default()).0, "org.example".parse::<Subject>().unwrap());
+        let watch = || watcher.watch(subject.clone(), false, |_| ());
+        let mut all = Vec::from_iter((0..262_144).map(|_| watch().unwrap()));
+        assert!(matches!(watch(), Err(Error::TooManyWatches)));
+        all.pop();
+        assert!(watch().is_ok());
+    }
+}

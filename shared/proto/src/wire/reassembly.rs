@@ -180,4 +180,19 @@ mod tests {
         assert_eq!(parts.add(START, &header(1, 9, 14, 14), &FULL[..room]), Reassembled::Incomplete);
         assert_eq!(parts.add(START, &header(1, 9, 14, 14), &FULL[..=room]), Reassembled::TooLong);
     }
+
+    #[test]
+    fn the_oldest_unfinished_message_gives_way_only_past_the_limits() {
+        let survives = |others: u64, ticket_of: fn(u64) -> u64| {
+            let mut parts = Reassembler::new(64);
+            for message in 0..=others {
+                let now = Duration::from_millis(message);
+                parts.add(now, &header(ticket_of(message), 2 * message, 0, 1), FULL);
+            }
+            let last = header(ticket_of(0), 0, 1, 1);
+            matches!(parts.add(TIMEOUT / 2, &last, b"end"), Reassembled::Whole(_))
+        };
+        assert_eq!([7, 8].map(|others| survives(others, |_| 1)), [true, false]);
+        assert_eq!([63, 64].map(|others| survives(others, |message| message + 1)), [true, false]);
+    }
 }

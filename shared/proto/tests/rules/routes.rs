@@ -3,10 +3,10 @@
 use iacp_meshline::json::Object;
 use iacp_meshline::{Context, Draft, ScriptHash, SigningKey, Terms};
 use iacp_proto::record::{Policy, Verdict};
-use iacp_proto::routes::{MAX_DOCUMENT_BYTES, Proven, Routes};
+use iacp_proto::routes::{MAX_DOCUMENT_BYTES, Pass, Proven, Routes};
 use iacp_proto::trust::{Authority, Dossier};
 use iacp_proto::wire::{Items, Kind, MAX_MESSAGE_BYTES};
-use iacp_proto::{Membership, Network};
+use iacp_proto::{Eid, Membership, Network};
 
 const CONTEXT: Context = Context { magic: 1, registry: ScriptHash([1; 20]) };
 
@@ -75,4 +75,11 @@ fn a_reader_finds_forgeries_strangers_and_dates_ahead() {
     assert!(Dossier::decode(&items(&[&bytes, &proven(2, 7, 2000).encode()])).is_err());
     let routes = Routes::from_iter([honest]);
     assert!(routes.are_from_the_future(699_999) && !routes.are_from_the_future(700_000));
+}
+
+#[test]
+fn a_pass_is_current_for_a_day_at_most() {
+    let pass = Pass::sign(&Network::default(), &CONTEXT, &key(1), Eid([1; 32]), 100_000);
+    let is_current = |left_s: u64| pass.is_current(100_000 - left_s);
+    assert_eq!([0, 1, 86_400, 86_401].map(is_current), [false, true, true, false]);
 }

@@ -110,3 +110,22 @@ impl Docket {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use iacp_proto::{Identity, Network};
+
+    use super::*;
+
+    #[test]
+    fn a_docket_takes_its_most_claims_and_their_repeats() {
+        let (now, owner) = (Now::read(), Identity::from_seed([1; 32]));
+        let mut docket = Docket::new(now, 1, Vec::new(), 0);
+        let mut admit = |number: usize| {
+            let name = format!("org.n{number}").parse().unwrap();
+            docket.admit(now, RootClaim::sign(&Network::default(), &owner, name), true)
+        };
+        assert!((1..=64).all(&mut admit));
+        assert_eq!([65, 64].map(admit), [false, true]);
+    }
+}
