@@ -21,3 +21,14 @@ pub fn maximum_error() -> Option<Duration> {
 pub fn maximum_error() -> Option<Duration> {
     None
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The kernel gives this error for a clock that it calls unsynchronised.
+    #[test]
+    fn an_unsynchronised_clock_has_no_error() {
+        assert!(maximum_error().is_none_or(|error| error < Duration::from_secs(16)));
+    }
+}

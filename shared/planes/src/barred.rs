@@ -4,12 +4,12 @@
 //! checked evidence puts a key into.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use arc_swap::{ArcSwap, Guard};
 use crossbeam::utils::CachePadded;
 use iacp_proto::{Eid, Key};
 
+use crate::atomic::{AtomicU64, Ordering};
 use crate::{Filter, Held, RecordTable};
 
 const LEAST_CAPACITY: usize = 1024;

@@ -1,14 +1,15 @@
 //! The keys that have changed most lately. Control appends, and workers read without waiting.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use crossbeam::utils::CachePadded;
 use iacp_proto::Key;
 use iacp_proto::wire::Hint;
 
-const BLOCK: usize = 4096;
-const BLOCKS: usize = 32;
+use crate::atomic::{AtomicU32, AtomicU64, Ordering, sized};
+
+const BLOCK: usize = sized(4096, 2);
+const BLOCKS: usize = sized(32, 2);
 
 /// A ring, whose blocks are allocated as it first reaches them.
 #[derive(Default)]

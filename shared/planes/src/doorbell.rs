@@ -1,11 +1,12 @@
 //! Wakes a sleeping thread, and costs a busy one nothing.
 
-use std::sync::atomic::{AtomicBool, Ordering, fence};
 use std::sync::{Arc, OnceLock};
 use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 
 use crossbeam::utils::CachePadded;
+
+use crate::atomic::{AtomicBool, Ordering, fence};
 
 #[derive(Debug, Default)]
 pub struct Doorbell {

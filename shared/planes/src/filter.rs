@@ -1,8 +1,8 @@
 //! The revocation Bloom filter. One thread adds to it while any number read.
 
-use std::sync::atomic::{AtomicU64, Ordering};
-
 use iacp_proto::Eid;
+
+use crate::atomic::{AtomicU64, Ordering};
 
 /// With these two, a full filter has 0.074% false hits.
 const BITS_PER_ENTRY: usize = 15;

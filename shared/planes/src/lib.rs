@@ -1,6 +1,7 @@
 //! Where the dataplane and the control plane of a node meet: queues, and the tables that control
 //! publishes. Neither plane imports the other.
 
+mod atomic;
 mod barred;
 mod change_log;
 mod conflict;

@@ -5,6 +5,9 @@
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::{io, ptr};
 
+/// What both sides access atomically. `tests/loom` compiles the rings over loom's instead.
+pub(super) type Word = std::sync::atomic::AtomicU32;
+
 pub(super) struct Mapping {
     start: *mut u8,
     bytes: usize,

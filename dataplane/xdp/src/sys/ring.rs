@@ -7,15 +7,15 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering;
 
-use super::mapping::Mapping;
+use super::mapping::{Mapping, Word};
 
 /// `T` is a descriptor made of plain integers.
 pub(super) struct Ring<T> {
-    producer: *const AtomicU32,
-    consumer: *const AtomicU32,
-    flags: *const AtomicU32,
+    producer: *const Word,
+    consumer: *const Word,
+    flags: *const Word,
     entries: *mut T,
     capacity: u32,
     _mapping: Mapping,
@@ -44,17 +44,17 @@ impl<T> Ring<T> {
         })
     }
 
-    fn producer(&self) -> &AtomicU32 {
+    fn producer(&self) -> &Word {
         // SAFETY: `map` checked the pointer, and both sides access the word atomically.
         unsafe { &*self.producer }
     }
 
-    fn consumer(&self) -> &AtomicU32 {
+    fn consumer(&self) -> &Word {
         // SAFETY: as in `producer`.
         unsafe { &*self.consumer }
     }
 
-    fn flags(&self) -> &AtomicU32 {
+    fn flags(&self) -> &Word {
         // SAFETY: as in `producer`.
         unsafe { &*self.flags }
     }

@@ -13,6 +13,7 @@ use foldhash::fast::FixedState;
 use iacp_proto::Key;
 
 use self::raw::RawTable;
+use crate::atomic::sized;
 
 /// One key's items, and the row that holds them on disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ pub struct RecordTable {
 }
 
 impl RecordTable {
-    pub const SHARDS: usize = 1024;
+    pub const SHARDS: usize = sized(1024, 2);
 
     /// `seed` must be secret: it decides which keys collide.
     pub fn new(seed: u64) -> Self {

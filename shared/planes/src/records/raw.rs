@@ -7,16 +7,19 @@
 //! since they would triple the size of an idle node.
 #![allow(unsafe_code)]
 
+#[cfg(feature = "system-allocator")]
+use std::alloc::System as MiMalloc;
 use std::alloc::{GlobalAlloc, Layout, handle_alloc_error};
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicPtr, Ordering};
 use std::{ptr, slice};
 
 use iacp_proto::Key;
+#[cfg(not(feature = "system-allocator"))]
 use mimalloc::MiMalloc;
 use seize::{Collector, Guard};
 
 use super::Held;
+use crate::atomic::{AtomicPtr, Ordering, sized};
 
 /// Null if it was never used, [`TOMBSTONE`], or an entry with some hash bits in the low bits.
 type Slot = AtomicPtr<Entry>;
@@ -25,7 +28,7 @@ const TOMBSTONE: *mut Entry = ptr::without_provenance_mut(1);
 const TAG_MASK: usize = align_of::<Entry>() - 1;
 /// A slot array's address has room below it for the logarithm of its length.
 const ARRAY_ALIGN: usize = 64;
-const LEAST_SLOTS: usize = 8;
+const LEAST_SLOTS: usize = sized(8, 4);
 /// Each batch of retired entries costs the workers an interrupt, so batches are large.
 const RETIRE_BATCH: usize = 1024;
 
@@ -304,9 +307,8 @@ fn insert(slots: &[Slot], hash: usize, value: *mut Entry) -> *mut Entry {
 
 impl Drop for RawTable {
     fn drop(&mut self) {
-        for array in
-            self.shards.iter_mut().map(|shard| *shard.get_mut()).filter(|array| !array.is_null())
-        {
+        let arrays = self.shards.iter().map(|shard| shard.load(Ordering::Relaxed));
+        for array in arrays.filter(|array| !array.is_null()) {
             // SAFETY: nobody else has the table, and what is still linked was never retired.
             unsafe {
                 let entries = Array(array)
