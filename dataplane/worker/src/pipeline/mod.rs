@@ -293,10 +293,10 @@ impl Pipeline {
 
     fn answer_oldest_read(&mut self, now: Now, outbox: &mut Outbox) {
         if let Some(Read { envelope, ticket, wanted }) = self.reads.pop_front()
-            && let Some(session) = self.tickets.get(now.uptime, ticket)
+            && let Some(issued) = self.tickets.get(now.uptime, ticket)
         {
             let reply = self.service.write_value(&wanted, &mut self.body);
-            outbox.push_sealed(&envelope, reply, &mut session.ticket, &self.body);
+            outbox.push_sealed(&envelope, reply, &mut issued.ticket, &self.body);
         }
     }
 
@@ -340,15 +340,10 @@ impl Pipeline {
                     reply.write(out)
                 })
             }
-            Some(Some(session)) => {
+            Some(Some(issued)) => {
                 self.body.clear();
                 reply.write(&mut self.body);
-                outbox.push_sealed(
-                    &envelope,
-                    reply.message_type(),
-                    &mut session.ticket,
-                    &self.body,
-                );
+                outbox.push_sealed(&envelope, reply.message_type(), &mut issued.ticket, &self.body);
             }
             Some(None) => self.lanes().counters.incident(Incident::ReplyOrphaned).add(1),
         }

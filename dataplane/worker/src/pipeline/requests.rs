@@ -87,38 +87,38 @@ impl Pipeline {
         datagram: &mut [u8],
         outbox: &mut Outbox,
     ) -> Outcome {
-        let Some(session) = self.tickets.get(now.uptime, sealing.ticket) else {
+        let Some(issued) = self.tickets.get(now.uptime, sealing.ticket) else {
             let cause = (Outcome::UnknownTicket, Reason::UnknownTicket);
             return self.turn_away(now, &envelope, header.token, datagram, cause, outbox);
         };
-        if session.is_barred(&self.service.node.tables.barred) {
+        if issued.is_barred(&self.service.node.tables.barred) {
             self.tickets.remove(sealing.ticket);
             let cause = (Outcome::Barred, Reason::UnknownTicket);
             return self.turn_away(now, &envelope, header.token, datagram, cause, outbox);
         }
-        if !session.window.is_fresh(sealing.counter) {
+        if !issued.window.is_fresh(sealing.counter) {
             return Outcome::Replayed;
         }
         // A ticket proves who is asking, not where: its holder could forge a victim's address.
         // A member is kept in fresh tokens, so that no forged flood can stop it renewing its ticket.
         let peer = envelope.path.peer;
-        if session.proven != peer || session.account.is_member {
+        if issued.proven != peer || issued.account.is_member {
             let is_proven;
             (envelope.token, is_proven) =
                 self.service.node.tokens.check(now.uptime, peer, header.token);
-            if !is_proven && session.proven != peer {
+            if !is_proven && issued.proven != peer {
                 let cause = (Outcome::Unproven, Reason::TokenRequired);
                 return self.turn_away(now, &envelope, Token::NONE, datagram, cause, outbox);
             }
         }
-        let Some(part) = session.ticket.open(sealing.counter, datagram) else {
+        let Some(part) = issued.ticket.open(sealing.counter, datagram) else {
             return Outcome::Forged;
         };
-        session.window.mark(sealing.counter);
-        (session.proven, session.was_used) = (peer, true);
+        issued.window.mark(sealing.counter);
+        (issued.proven, issued.was_used) = (peer, true);
 
-        let (message_type, holder) = (header.message_type, session.holder.as_ref());
-        let account = &mut session.account;
+        let (message_type, holder) = (header.message_type, issued.holder.as_ref());
+        let account = &mut issued.account;
         let served =
             self.guard.admit_ticketed(now, account, message_type, sealing.part).and_then(|()| {
                 let request = match self.parts.add(now.uptime, header, part) {
@@ -165,7 +165,7 @@ impl Pipeline {
                 return self.withhold(outcome);
             }
             Reaction::Now(reply) => {
-                outbox.push_sealed(&envelope, reply, &mut session.ticket, &self.body)
+                outbox.push_sealed(&envelope, reply, &mut issued.ticket, &self.body)
             }
             Reaction::Read(wanted) => {
                 self.delay_read(now, Read { envelope, ticket: sealing.ticket, wanted }, outbox)

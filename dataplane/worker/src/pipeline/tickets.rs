@@ -29,7 +29,7 @@ fn slot_of(id: TicketId) -> usize {
 }
 
 #[derive(Debug)]
-pub struct Session {
+pub struct Issued {
     pub ticket: Ticket,
     pub window: ReplayWindow,
     pub holder: Option<Eid>,
@@ -43,7 +43,7 @@ pub struct Session {
     cleared_at: u64,
 }
 
-impl Session {
+impl Issued {
     /// Costs one load, except for the first packet after a revocation.
     #[inline]
     pub fn is_barred(&mut self, barred: &Barred) -> bool {
@@ -56,7 +56,7 @@ impl Session {
 pub struct TicketTable {
     worker: u8,
     limit: usize,
-    slots: Vec<Option<Session>>,
+    slots: Vec<Option<Issued>>,
     /// The lowest is taken first, so that the table shrinks again after a rush.
     free: BinaryHeap<Reverse<u32>>,
     eviction_hand: usize,
@@ -76,9 +76,9 @@ impl TicketTable {
     }
 
     #[inline]
-    pub fn get(&mut self, now: Duration, id: TicketId) -> Option<&mut Session> {
-        let session = self.slots.get_mut(slot_of(id))?.as_mut()?;
-        (session.ticket.id() == id && now < session.expires_at).then_some(session)
+    pub fn get(&mut self, now: Duration, id: TicketId) -> Option<&mut Issued> {
+        let issued = self.slots.get_mut(slot_of(id))?.as_mut()?;
+        (issued.ticket.id() == id && now < issued.expires_at).then_some(issued)
     }
 
     pub fn insert(
@@ -94,7 +94,7 @@ impl TicketTable {
             u64::from(self.worker) << 56 | (slot as u64) << 32 | u64::from(self.rng.next_u32()),
         );
         let (ticket, window) = (Ticket::new(id, keys), ReplayWindow::default());
-        self.slots[slot] = Some(Session {
+        self.slots[slot] = Some(Issued {
             ticket,
             window,
             holder,
@@ -126,22 +126,22 @@ impl TicketTable {
         }
         loop {
             self.eviction_hand = (self.eviction_hand + 1) % self.limit;
-            let session = self.slots[self.eviction_hand].as_mut();
-            if !session.is_some_and(|session| std::mem::take(&mut session.was_used)) {
+            let issued = self.slots[self.eviction_hand].as_mut();
+            if !issued.is_some_and(|issued| std::mem::take(&mut issued.was_used)) {
                 return self.eviction_hand;
             }
         }
     }
 
     pub fn accounts(&mut self) -> impl Iterator<Item = &mut Account> {
-        self.slots.iter_mut().flatten().map(|session| &mut session.account)
+        self.slots.iter_mut().flatten().map(|issued| &mut issued.account)
     }
 
     /// Erases some of the expired keys, and says when to go on.
     pub fn sweep(&mut self, now: Duration) -> Duration {
         for _ in 0..SWEEP_SLOTS.min(self.slots.len()) {
             self.sweep_hand = (self.sweep_hand + 1) % self.slots.len();
-            if self.slots[self.sweep_hand].take_if(|session| session.expires_at <= now).is_some() {
+            if self.slots[self.sweep_hand].take_if(|issued| issued.expires_at <= now).is_some() {
                 self.free.push(Reverse(self.sweep_hand as u32));
             }
         }

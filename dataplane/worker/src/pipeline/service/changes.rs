@@ -3,16 +3,16 @@
 use arrayvec::ArrayVec;
 use iacp_planes::Outcome;
 use iacp_proto::Now;
-use iacp_proto::wire::{Changes, Hint, Reason, Reply};
+use iacp_proto::wire::{Changes, Hint, Reply};
 
-use super::{Response, Service, answer, refuse};
+use super::{Response, Service, answer, unavailable};
 
 impl Service {
     /// Out of line, so that its page is no part of the stack frame of a read.
     #[inline(never)]
     pub(super) fn changes(&self, now: Now, position: u64, body: &mut Vec<u8>) -> Response {
         if self.is_control_stalled(now) {
-            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+            return unavailable(body);
         }
         let log = &self.node.tables.changes;
         let mut page = ArrayVec::<u8, { Hint::PER_PAGE * Hint::BYTES }>::new();

@@ -2,22 +2,22 @@
 
 use iacp_planes::{Outcome, SuperNodeJob, SuperNodeStep};
 use iacp_proto::lagrix::{Credential, RoutingRecord};
-use iacp_proto::wire::{Items, Malformed, Reason, Reply};
+use iacp_proto::wire::{Items, Malformed, Reply};
 use iacp_proto::{Eid, Key, Now};
 
-use super::{Asker, Response, Service, answer, later, refuse};
+use super::{Asker, Response, Service, answer, later, malformed};
 
 impl Service {
     pub(super) fn credential(&self, body: &mut Vec<u8>) -> Response {
         match self.view.membership.super_nodes().and_then(|book| book.own_encoded()) {
             Some(own) => answer(Outcome::SuperNode, &Reply::Credential(own), body),
-            None => refuse(Outcome::Malformed, Reason::Malformed, body),
+            None => malformed(body),
         }
     }
 
     pub(super) fn routing_record(&self, now: Now, key: Key, body: &mut Vec<u8>) -> Response {
         let Some(book) = self.view.membership.super_nodes() else {
-            return refuse(Outcome::Malformed, Reason::Malformed, body);
+            return malformed(body);
         };
         let (node, barred) = (Eid(key.0), &self.node.tables.barred);
         let is_barred = book.credential_of(&node).is_some_and(|it| barred.contains(&it.node_key));
@@ -54,7 +54,7 @@ impl Service {
         body: &mut Vec<u8>,
     ) -> Response {
         let (Some(_), Ok(step)) = (self.view.membership.super_nodes(), step) else {
-            return refuse(Outcome::Malformed, Reason::Malformed, body);
+            return malformed(body);
         };
         self.has_work_for_verify = true;
         let job = SuperNodeJob { requester: self.requester(asker), step };

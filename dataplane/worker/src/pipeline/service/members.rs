@@ -5,7 +5,7 @@ use iacp_proto::routing::Scope;
 use iacp_proto::wire::{Contact, Health, Kind, Reason, Reply, Request};
 use iacp_proto::{Eid, Now};
 
-use super::{Asker, Response, Service, answer, later, refuse};
+use super::{Asker, Response, Service, answer, busy, later, malformed, refuse, unavailable};
 
 impl Service {
     pub(super) fn serve_member(
@@ -56,7 +56,7 @@ impl Service {
             }
             Request::Sync { range, digest } => (Outcome::Sync, PeerRequest::Sync { range, digest }),
             Request::Leave => (Outcome::Leave, PeerRequest::Leave),
-            _ => return refuse(Outcome::Malformed, Reason::Malformed, body),
+            _ => return malformed(body),
         };
         self.has_work_for_control = true;
         later(
@@ -84,11 +84,7 @@ impl Service {
     }
 
     fn pass_on(&mut self, outcome: Outcome, news: Upkeep, body: &mut Vec<u8>) -> Response {
-        if self.send_upkeep(news) {
-            answer(outcome, &Reply::Accepted, body)
-        } else {
-            refuse(Outcome::QueueFull, Reason::Busy, body)
-        }
+        if self.send_upkeep(news) { answer(outcome, &Reply::Accepted, body) } else { busy(body) }
     }
 
     fn hello(
@@ -104,7 +100,7 @@ impl Service {
             return refuse(Outcome::Forbidden, Reason::NotMember, body);
         }
         if self.view.is_leaving {
-            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+            return unavailable(body);
         }
         // A node behind NAT names its private address, and may well be reachable at its public one.
         if contact.address.ip().is_unspecified()
@@ -113,7 +109,7 @@ impl Service {
             contact.address.set_ip(source);
         }
         if !self.send_upkeep(Upkeep::Hello(contact)) {
-            return refuse(Outcome::QueueFull, Reason::Busy, body);
+            return busy(body);
         }
         self.pong(Outcome::Hello, asker, Some(now.unix_ms), body)
     }

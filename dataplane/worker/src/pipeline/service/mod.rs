@@ -119,7 +119,7 @@ impl Service {
             self.view = latest.clone();
         }
         let Ok(request) = Request::<&[u8]>::parse(message_type, request) else {
-            return refuse(Outcome::Malformed, Reason::Malformed, body);
+            return malformed(body);
         };
         match request {
             Request::Ping => self.pong(Outcome::Ping, asker, None, body),
@@ -191,7 +191,7 @@ impl Service {
 
     fn value(&mut self, now: Now, key: Key, body: &mut Vec<u8>) -> Response {
         if self.is_control_stalled(now) {
-            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+            return unavailable(body);
         }
         let duty = &self.view.duty;
         // Only a replica that has caught up may say what a key holds, or that it holds nothing.
@@ -199,7 +199,7 @@ impl Service {
             return self.nodes(Outcome::FindValue, key, body);
         }
         if !duty.vouches(&self.node.eid, &key) {
-            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+            return unavailable(body);
         }
         self.read(Outcome::FindValue, key)
     }
@@ -252,7 +252,7 @@ impl Service {
 
     fn handshake(&mut self, asker: &Asker<'_>, message: &[u8], body: &mut Vec<u8>) -> Response {
         let (None, Ok(message)) = (asker.ticket, message.try_into()) else {
-            return refuse(Outcome::Malformed, Reason::Malformed, body);
+            return malformed(body);
         };
         if !asker.is_proven {
             return refuse(Outcome::Unproven, Reason::TokenRequired, body);
@@ -274,10 +274,10 @@ impl Service {
         body: &mut Vec<u8>,
     ) -> Response {
         let Ok(record) = record.try_into() else {
-            return refuse(Outcome::Malformed, Reason::Malformed, body);
+            return malformed(body);
         };
         if !self.takes_writes(now) {
-            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+            return unavailable(body);
         }
         self.has_work_for_verify = true;
         let job = StoreJob { requester: self.requester(asker), is_copy, record };
@@ -294,14 +294,14 @@ impl Service {
         }
         self.has_work_for_control = true;
         if !self.lanes().repairs.push(key) {
-            return refuse(Outcome::QueueFull, Reason::Busy, body);
+            return busy(body);
         }
         answer(Outcome::Repair, &Reply::Accepted, body)
     }
 
     fn amend(&mut self, asker: &Asker<'_>, amendment: &[u8], body: &mut Vec<u8>) -> Response {
         let Ok(amendment) = amendment.try_into() else {
-            return refuse(Outcome::Malformed, Reason::Malformed, body);
+            return malformed(body);
         };
         self.has_work_for_control = true;
         later(
@@ -338,10 +338,18 @@ fn refuse(outcome: Outcome, reason: Reason, body: &mut Vec<u8>) -> Response {
     answer(outcome, &reason.into(), body)
 }
 
+fn malformed(body: &mut Vec<u8>) -> Response {
+    refuse(Outcome::Malformed, Reason::Malformed, body)
+}
+
+fn unavailable(body: &mut Vec<u8>) -> Response {
+    refuse(Outcome::Unavailable, Reason::Unavailable, body)
+}
+
+fn busy(body: &mut Vec<u8>) -> Response {
+    refuse(Outcome::QueueFull, Reason::Busy, body)
+}
+
 fn later(accepted: bool, outcome: Outcome, body: &mut Vec<u8>) -> Response {
-    if accepted {
-        Response { outcome, reply: Reaction::Later }
-    } else {
-        refuse(Outcome::QueueFull, Reason::Busy, body)
-    }
+    if accepted { Response { outcome, reply: Reaction::Later } } else { busy(body) }
 }

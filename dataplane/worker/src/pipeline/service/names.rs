@@ -4,7 +4,7 @@ use iacp_planes::{NameJob, NameStep, Outcome, WorkerLanes};
 use iacp_proto::Now;
 use iacp_proto::wire::Reason;
 
-use super::{Asker, Response, Service, later, refuse};
+use super::{Asker, Response, Service, later, malformed, refuse, unavailable};
 
 impl Service {
     pub(super) fn deed(
@@ -30,13 +30,13 @@ impl Service {
         body: &mut Vec<u8>,
     ) -> Response {
         let Ok(bytes) = bytes.try_into() else {
-            return refuse(Outcome::Malformed, Reason::Malformed, body);
+            return malformed(body);
         };
         if self.is_open() {
             return refuse(Outcome::Forbidden, Reason::NoRoster, body);
         }
         if !self.takes_writes(now) {
-            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+            return unavailable(body);
         }
         self.has_work_for_verify = true;
         let is_member = asker.holder.is_some_and(|holder| self.view.membership.admits(holder));

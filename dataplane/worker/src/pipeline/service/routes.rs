@@ -4,7 +4,7 @@ use iacp_planes::{Outcome, RouteJob, RouteStep};
 use iacp_proto::Now;
 use iacp_proto::wire::Reason;
 
-use super::{Asker, Response, Service, later, refuse};
+use super::{Asker, Response, Service, later, malformed, refuse, unavailable};
 
 impl Service {
     /// Out of line, since a job is larger than the rest of a request's stack.
@@ -18,7 +18,7 @@ impl Service {
         body: &mut Vec<u8>,
     ) -> Response {
         let Ok(bytes) = bytes.try_into() else {
-            return refuse(Outcome::Malformed, Reason::Malformed, body);
+            return malformed(body);
         };
         let membership = &self.view.membership;
         if step == RouteStep::Submit
@@ -28,7 +28,7 @@ impl Service {
             return refuse(Outcome::Forbidden, Reason::NotPublisher, body);
         }
         if !self.takes_writes(now) {
-            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+            return unavailable(body);
         }
         self.has_work_for_verify = true;
         let (requester, holder) = (self.requester(asker), asker.holder.copied());

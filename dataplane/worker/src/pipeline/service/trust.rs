@@ -2,10 +2,10 @@
 
 use arrayvec::ArrayVec;
 use iacp_planes::{EvidenceJob, EvidenceStep, Outcome};
-use iacp_proto::wire::{FILTER_CHUNK_BYTES, Reason, Reply};
+use iacp_proto::wire::{FILTER_CHUNK_BYTES, Reply};
 use iacp_proto::{Eid, Now};
 
-use super::{Asker, Response, Service, answer, later, refuse};
+use super::{Asker, Response, Service, answer, later, malformed, unavailable};
 
 impl Service {
     pub(super) fn evidence(
@@ -17,10 +17,10 @@ impl Service {
         body: &mut Vec<u8>,
     ) -> Response {
         let Ok(bytes) = bytes.try_into() else {
-            return refuse(Outcome::Malformed, Reason::Malformed, body);
+            return malformed(body);
         };
         if !self.takes_writes(now) {
-            return refuse(Outcome::Unavailable, Reason::Unavailable, body);
+            return unavailable(body);
         }
         let is_trusted = self.view.membership.roster().is_some_and(|roster| {
             roster.lists_publisher(asker.holder)

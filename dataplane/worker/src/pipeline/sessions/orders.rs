@@ -29,7 +29,7 @@ impl Sessions {
             || has_room(&self.reports) && (self.port.has_input() || self.unswept > 0)
     }
 
-    /// Carries out the relay's orders while `outbox` has room, and says whether there were any.
+    /// Carries out the relay's orders while `outbox` has room, and says how many.
     pub fn serve(&mut self, now: Now, outbox: &mut Outbox) -> usize {
         if self.port.fill() {
             self.node.fabric.relay_bell.ring();
