@@ -10,23 +10,12 @@ use crate::{Error, Transport, Workload};
 
 /// Bounds an exchange with a server that keeps sending it back to an earlier step.
 const MAX_ROUND_TRIPS: u32 = 32;
-
-/// How set-up and preloading treat a slow or lossy server.
-#[derive(Clone, Copy, Debug)]
-pub struct Patience {
-    /// Exchanges under way at once.
-    pub window: usize,
-    /// The wait before the first retry. The nth waits n times as long.
-    pub retry_after: Duration,
-    /// Tries at one step before giving up.
-    pub attempts: u32,
-}
-
-impl Default for Patience {
-    fn default() -> Self {
-        Self { window: 64, retry_after: Duration::from_millis(250), attempts: 6 }
-    }
-}
+/// Exchanges under way at once.
+const WINDOW: usize = 64;
+/// The wait before the first retry. The nth waits n times as long.
+const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// Tries at one step before giving up.
+const MAX_ATTEMPTS: u32 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -55,7 +44,6 @@ pub(crate) fn converse(
     workload: &mut dyn Workload,
     phase: Phase,
     mut indices: Range<usize>,
-    patience: Patience,
 ) -> Result<(), Error> {
     let sources = transport.sources();
     let mut outbox = Outbox::default();
@@ -63,12 +51,12 @@ pub(crate) fn converse(
     let mut finished = Vec::new();
     while !(indices.is_empty() && active.is_empty()) {
         let now = transport.now();
-        for index in indices.by_ref().take(patience.window.max(1) - active.len()) {
+        for index in indices.by_ref().take(WINDOW - active.len()) {
             active.insert(index, Exchange { send_at: now, attempts: 0, round_trips: 0 });
         }
         for (&index, exchange) in active.iter_mut().filter(|(_, exchange)| exchange.send_at <= now)
         {
-            if exchange.attempts >= patience.attempts {
+            if exchange.attempts >= MAX_ATTEMPTS {
                 return Err(Error::Unanswered { phase, attempts: exchange.attempts });
             }
             if exchange.round_trips > MAX_ROUND_TRIPS {
@@ -83,7 +71,7 @@ pub(crate) fn converse(
                 finished.push(index);
             }
             exchange.attempts += 1;
-            exchange.send_at = now + patience.retry_after * exchange.attempts;
+            exchange.send_at = now + RETRY_AFTER * exchange.attempts;
         }
         let mut busy = outbox.flush(transport)? > 0 || !finished.is_empty();
         for index in finished.drain(..) {

@@ -6,7 +6,7 @@ use crate::dialogue::converse;
 use crate::ledger::Ledger;
 use crate::outcome::Tally;
 use crate::run::Leg;
-use crate::{Error, Outcome, Patience, Phase, Plan, Transport, Workload};
+use crate::{Error, Outcome, Phase, Plan, Transport, Workload};
 
 /// Items loaded between looks at whether the set-up needs renewing.
 const PRELOAD_CHUNK: usize = 8192;
@@ -15,7 +15,6 @@ const PRELOAD_CHUNK: usize = 8192;
 pub struct Generator {
     transport: Box<dyn Transport>,
     workload: Box<dyn Workload>,
-    patience: Patience,
     /// Outlives a run, so that one run's late replies cannot pass for answers in the next.
     ledger: Ledger,
     set_up_at: Option<Instant>,
@@ -25,12 +24,7 @@ pub struct Generator {
 impl Generator {
     pub fn new(transport: Box<dyn Transport>, workload: Box<dyn Workload>) -> Self {
         let ledger = Ledger::new(transport.sources(), workload.id_bits());
-        let patience = Patience::default();
-        Self { transport, workload, patience, ledger, set_up_at: None, preloaded: 0 }
-    }
-
-    pub fn with_patience(self, patience: Patience) -> Self {
-        Self { patience, ..self }
+        Self { transport, workload, ledger, set_up_at: None, preloaded: 0 }
     }
 
     pub fn transport(&self) -> &dyn Transport {
@@ -89,6 +83,6 @@ impl Generator {
     }
 
     fn converse(&mut self, phase: Phase, indices: std::ops::Range<usize>) -> Result<(), Error> {
-        converse(&mut *self.transport, &mut *self.workload, phase, indices, self.patience)
+        converse(&mut *self.transport, &mut *self.workload, phase, indices)
     }
 }

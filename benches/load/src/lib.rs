@@ -39,7 +39,7 @@ mod sweep;
 pub mod transport;
 mod workload;
 
-pub use dialogue::{Patience, Phase};
+pub use dialogue::Phase;
 pub use generator::Generator;
 pub use link::Link;
 pub use outcome::Outcome;

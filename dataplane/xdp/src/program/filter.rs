@@ -26,11 +26,6 @@ impl Filter {
         Self::Ports { source: port..=port, destination: 0..=u16::MAX }
     }
 
-    /// All UDP to a range of ports.
-    pub fn to_ports(destination: RangeInclusive<u16>) -> Self {
-        Self::Ports { source: 0..=u16::MAX, destination }
-    }
-
     pub(super) fn validate(&self) -> Result<(), &'static str> {
         match self {
             Self::Listen(addresses) if !(1..=MAX_LISTEN_ADDRESSES).contains(&addresses.len()) => {

@@ -10,7 +10,7 @@ use super::support::*;
 
 /// With this filter, only the shape of a packet can keep it from being diverted.
 fn all_udp() -> Filter {
-    Filter::to_ports(0..=u16::MAX)
+    Filter::Ports { source: 0..=u16::MAX, destination: 0..=u16::MAX }
 }
 
 fn assert_kernel_gets(bed: &Testbed, from: SocketAddr, to: SocketAddr, payload: &[u8]) {
