@@ -117,7 +117,7 @@ impl Control {
             }
             Errand::Leave(peer) => self.departures.on_answer(now, peer, &answer, &mut self.calls),
             Errand::Filter(download) => self.on_filter_chunk(now, *download, answer),
-            Errand::Announce => {}
+            Errand::Tell => {}
         }
     }
 

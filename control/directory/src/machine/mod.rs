@@ -62,7 +62,7 @@ enum Errand {
     Leave(Eid),
     Filter(Box<FilterDownload>),
     /// Its answer does not matter.
-    Announce,
+    Tell,
 }
 
 impl From<Step> for Errand {

@@ -130,7 +130,7 @@ impl Control {
                 peer,
                 request,
                 now.uptime + self.routing.ping_timeout,
-                super::Errand::Announce,
+                super::Errand::Tell,
             );
         }
         let (own, version) = (&self.own.eid, roster.version());

@@ -213,7 +213,7 @@ impl Control {
         let request: OwnedRequest = Request::Deliberate(message.encode().into());
         let deadline = now.uptime + self.names.round_timeout;
         for &member in quorum.iter().filter(|member| **member != self.own.eid) {
-            self.calls.ask(now, member, request.clone(), deadline, Errand::Announce);
+            self.calls.ask(now, member, request.clone(), deadline, Errand::Tell);
         }
     }
 }

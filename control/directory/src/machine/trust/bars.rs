@@ -127,7 +127,7 @@ impl Control {
             told.extend(contacts.all().sample(&mut self.rng, FAN_OUT));
             let deadline = now.uptime + self.trust.config.consensus_timeout;
             for peer in BTreeSet::from_iter(told.iter().map(|contact| contact.eid)) {
-                self.calls.ask(now, peer, Request::Notice(eid), deadline, Errand::Announce);
+                self.calls.ask(now, peer, Request::Notice(eid), deadline, Errand::Tell);
             }
         }
         if is_barred {
