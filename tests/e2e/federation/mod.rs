@@ -13,14 +13,14 @@ use serde_json::Value;
 use crate::harness::*;
 
 /// Organisation `i` has `i.toml`, a node of its own and the gateway `gwi.example`.
-struct Partners {
-    site: Site,
+pub struct Partners {
+    pub site: Site,
     /// What `init` printed for each.
     stanzas: Vec<String>,
 }
 
 impl Partners {
-    fn new(size: usize) -> Self {
+    pub fn new(size: usize) -> Self {
         let mut partners = Self { site: Site::new(Backend::Auto), stanzas: Vec::new() };
         for i in 0..size {
             let (site, listen) = (&partners.site, partners.address(i));
@@ -38,7 +38,7 @@ impl Partners {
     }
 
     /// Two that export everything to each other.
-    fn pair() -> Self {
+    pub fn pair() -> Self {
         let partners = Self::new(2);
         (0..2).for_each(|i| partners.append(i, &partners.stanza(1 - i, "'*'")));
         partners
@@ -57,11 +57,11 @@ impl Partners {
         self.site.write(&file, &change(self.site.read(&file)));
     }
 
-    fn append(&self, i: usize, text: &str) {
+    pub fn append(&self, i: usize, text: &str) {
         self.edit(i, |config| config + text);
     }
 
-    fn start(&self, i: usize) -> Process {
+    pub fn start(&self, i: usize) -> Process {
         let run = format!("run --json --stop-with {} -c {i}.toml", std::process::id());
         let mut process = self.site.spawn_node(&run);
         process.await_output("\n");
@@ -80,7 +80,7 @@ impl Partners {
         self.cli(i, "federation status").ok()
     }
 
-    fn agents(&self, i: usize, flags: &str) -> Vec<Value> {
+    pub fn agents(&self, i: usize, flags: &str) -> Vec<Value> {
         self.cli(i, &format!("agent list {flags}")).ok()["agents"].as_array().unwrap().clone()
     }
 
@@ -94,7 +94,7 @@ impl Partners {
     }
 
     #[track_caller]
-    fn await_ids(&self, i: usize, ids: &[impl AsRef<str>]) {
+    pub fn await_ids(&self, i: usize, ids: &[impl AsRef<str>]) {
         let ids = Vec::from_iter(ids.iter().map(AsRef::as_ref));
         wait_until(&format!("gateway {i} to list {ids:?}"), || self.ids(i, "") == ids);
     }

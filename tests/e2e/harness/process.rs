@@ -58,9 +58,17 @@ impl Process {
 
     /// Writes at or past this offset of any file fail, as they do on a full disk.
     pub fn limit_file_size(&self, bytes: Option<u64>) {
-        let limit = Rlimit { current: bytes, ..getrlimit(Resource::Fsize) };
-        prlimit(Some(rustix::process::Pid::from_child(&self.child)), Resource::Fsize, limit)
-            .unwrap();
+        self.limit(Resource::Fsize, bytes);
+    }
+
+    /// An allocation past this total fails, which ends the process.
+    pub fn limit_memory(&self, bytes: u64) {
+        self.limit(Resource::Data, Some(bytes));
+    }
+
+    fn limit(&self, resource: Resource, current: Option<u64>) {
+        let limit = Rlimit { current, ..getrlimit(resource) };
+        prlimit(Some(rustix::process::Pid::from_child(&self.child)), resource, limit).unwrap();
     }
 
     #[track_caller]

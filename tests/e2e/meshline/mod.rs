@@ -18,17 +18,17 @@ use iacp_proto::{Key, Now};
 
 use crate::harness::*;
 
-const CONTEXT: &str = "neo:860833102:0x5979ba79431672a38a18a32cdc48fd7317818b70";
+pub const CONTEXT: &str = "neo:860833102:0x5979ba79431672a38a18a32cdc48fd7317818b70";
 const ENDPOINTS: [&str; 2] = [
     "https://relay.example/meshline/v1",
     "/dns/relay.example/tcp/4001/p2p/QmYyQSo1c1Ym7orWxLYvCrM2EmxFTANf8wXmmE7DWjhx5N",
 ];
 
-fn context() -> Context {
+pub fn context() -> Context {
     CONTEXT.parse().unwrap()
 }
 
-fn now_s() -> u64 {
+pub fn now_s() -> u64 {
     Now::read().unix_ms / 1000
 }
 
@@ -37,29 +37,29 @@ fn key(name: &str) -> SigningKey {
     SigningKey::from_scalar(&Key::of(name.as_bytes()).0).unwrap()
 }
 
-fn account(name: &str) -> Account {
+pub fn account(name: &str) -> Account {
     key(name).public().account(&context())
 }
 
-fn descriptor(relay: &str, expires_at: u64) -> String {
+pub fn descriptor(relay: &str, expires_at: u64) -> String {
     let document =
         Descriptor::sign(&context(), &key(relay), &ENDPOINTS.map(Into::into), expires_at);
     String::from_utf8(document.unwrap()).unwrap()
 }
 
-fn terms(relay: &str, revision: u64) -> Terms {
+pub fn terms(relay: &str, revision: u64) -> Terms {
     let relay_id = key(relay).public().relay_id();
     Terms { revision, relay_id, updated_at: now_s(), expires_at: now_s() + 3600 }
 }
 
-fn signed(account: &str, relay: &str, terms: Terms, members: &str) -> Route {
+pub fn signed(account: &str, relay: &str, terms: Terms, members: &str) -> Route {
     let members = Object::parse(members.as_bytes()).unwrap();
     let draft = Draft::sign(&context(), &key(account), terms, members).unwrap();
     draft.countersign(&key(relay)).unwrap()
 }
 
 /// With the relay that closed overlays list.
-fn route(account: &str, revision: u64) -> Route {
+pub fn route(account: &str, revision: u64) -> Route {
     signed(account, "relay", terms("relay", revision), "{}")
 }
 
