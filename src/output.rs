@@ -1,5 +1,6 @@
 //! Results for people or for scripts, and the exit codes.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -44,6 +45,10 @@ impl Failure {
         Self { is_summary: true, ..Self::new(exit, cause) }
     }
 
+    pub fn failed(cause: impl Display) -> Self {
+        Self::new(Exit::Failed, cause)
+    }
+
     pub fn usage(cause: impl Display) -> Self {
         Self::new(Exit::Usage, cause)
     }
@@ -61,7 +66,7 @@ impl Failure {
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(Exit::Failed, error)
+        Self::failed(error)
     }
 }
 
@@ -166,6 +171,25 @@ pub fn table<const COLUMNS: usize>(rows: impl IntoIterator<Item = [String; COLUM
         format!("{}\n", cells.trim_end())
     };
     rows.iter().map(line).collect()
+}
+
+pub fn headed_table<const COLUMNS: usize>(
+    heading: [&str; COLUMNS],
+    rows: impl IntoIterator<Item = [String; COLUMNS]>,
+) -> String {
+    table([heading.map(str::to_owned)].into_iter().chain(rows))
+}
+
+/// The counts that are not zero, on one line.
+pub fn nonzero(counts: &BTreeMap<impl Display, u64>) -> String {
+    let counts = counts.iter().filter(|(_, count)| **count > 0);
+    let counts = Vec::from_iter(counts.map(|(name, count)| format!("{name} {count}")));
+    if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }
+}
+
+/// The row that says how safely something is stored.
+pub fn replicas_row(replicas: usize, needed: usize) -> [String; 2] {
+    ["replicas".to_owned(), format!("{replicas} have it on disk, {needed} needed")]
 }
 
 /// One row of a [`table`], from anything that displays.

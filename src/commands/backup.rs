@@ -12,7 +12,7 @@ use crate::config::ConfigSource;
 use crate::node::admin;
 use crate::node::backup::Label;
 use crate::node::restore::{Checked, Consent, Restored};
-use crate::output::{Exit, Failure, Output, timestamp};
+use crate::output::{Failure, Output, timestamp};
 
 #[derive(clap::Args)]
 pub struct Backup {
@@ -42,7 +42,7 @@ impl Backup {
         let (data_dir, path) = (self.source.load()?.data_dir, &self.backup);
         if path.symlink_metadata().is_ok() {
             let cause = format!("{} exists, and is never overwritten", path.display());
-            return Err(Failure::new(Exit::Failed, cause));
+            return Err(Failure::failed(cause));
         }
         let mut stream = admin::backup(&data_dir)?;
         let blame_node = |error: io::Error| match error.kind() {

@@ -12,7 +12,7 @@ use signal_hook::iterator::Signals;
 
 use super::connection::{Connection, load_key};
 use crate::logging::{self, LogConfig};
-use crate::output::{Exit, Failure, Output};
+use crate::output::{Failure, Output};
 
 #[derive(clap::Subcommand)]
 pub enum Envoy {
@@ -63,7 +63,7 @@ impl Envoy {
             Self::Certificate { key, output: file } => {
                 let agent = load_key(&key)?;
                 iacp_proto::files::save_certificate(&file, &iacp_xds::certificate(&agent)?)
-                    .map_err(|error| Failure::new(Exit::Failed, error))?;
+                    .map_err(Failure::failed)?;
                 agent.eid()
             }
         };

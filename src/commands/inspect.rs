@@ -1,6 +1,5 @@
 //! `iacp check`, `status`, `peers` and `conflicts`.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use iacp_planes::ClockState;
@@ -9,7 +8,7 @@ use serde_json::json;
 use crate::config::ConfigSource;
 use crate::node::admin::{self, Request};
 use crate::node::{Conflicts, Peers, Plan, Status};
-use crate::output::{Failure, Output, row, table, timestamp};
+use crate::output::{Failure, Output, headed_table, nonzero, row, table, timestamp};
 
 pub fn check(source: &ConfigSource, output: Output) -> Result<(), Failure> {
     let plan = Plan::new(source.load()?)?;
@@ -22,7 +21,7 @@ pub fn check(source: &ConfigSource, output: Output) -> Result<(), Failure> {
             "the config is valid\n{place}back end {}: {}\n\n{}",
             backend.kind,
             backend.reason,
-            table([row!["role", "cpus"]].into_iter().chain(roles))
+            headed_table(["role", "cpus"], roles)
         ),
     );
     Ok(())
@@ -38,12 +37,8 @@ pub fn status(source: &ConfigSource, output: Output) -> Result<(), Failure> {
     });
     let text = [
         summary(&status),
-        table([row!["thread", "role", "tid", "cpus"]].into_iter().chain(threads)),
-        table(
-            [row!["socket", "receive buffer", "send buffer", "kernel drops"]]
-                .into_iter()
-                .chain(sockets),
-        ),
+        headed_table(["thread", "role", "tid", "cpus"], threads),
+        headed_table(["socket", "receive buffer", "send buffer", "kernel drops"], sockets),
     ];
     output.print(&status, text.join("\n"));
     Ok(())
@@ -96,15 +91,6 @@ fn summary(status: &Status) -> String {
     ])
 }
 
-fn nonzero(counts: &BTreeMap<String, u64>) -> String {
-    let counts: Vec<_> = counts
-        .iter()
-        .filter(|(_, count)| **count > 0)
-        .map(|(name, count)| format!("{name} {count}"))
-        .collect();
-    if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }
-}
-
 pub fn peers(source: &ConfigSource, output: Output) -> Result<(), Failure> {
     let peers: Peers = admin::ask(&source.load()?.data_dir, &Request::Peers)?;
     if !peers.super_nodes.is_empty() {
@@ -113,7 +99,7 @@ pub fn peers(source: &ConfigSource, output: Output) -> Result<(), Failure> {
     }
     let rows =
         peers.contacts.iter().map(|contact| row![contact.eid, contact.address, contact.generation]);
-    output.print(&peers, table([row!["eid", "address", "generation"]].into_iter().chain(rows)));
+    output.print(&peers, headed_table(["eid", "address", "generation"], rows));
     Ok(())
 }
 
@@ -130,7 +116,7 @@ pub fn conflicts(source: &ConfigSource, output: Output) -> Result<(), Failure> {
             unreachable.join(" ")
         ]
     });
-    let heading = row!["time", "event", "about", "peers reached", "not reached"];
-    output.print(&log, table([heading].into_iter().chain(rows)));
+    let heading = ["time", "event", "about", "peers reached", "not reached"];
+    output.print(&log, headed_table(heading, rows));
     Ok(())
 }

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use iacp_client::Identity;
 use serde_json::json;
 
-use crate::output::{Exit, Failure, Output};
+use super::connection::load_key;
+use crate::output::{Failure, Output};
 
 #[derive(clap::Subcommand)]
 pub enum Key {
@@ -29,10 +30,10 @@ impl Key {
         let identity = match self {
             Self::New { file, work } => {
                 let identity = Identity::generate_worth(work, &mut rand::rng());
-                identity.save(file).map_err(|error| Failure::new(Exit::Failed, error))?;
+                identity.save(file).map_err(Failure::failed)?;
                 identity
             }
-            Self::Show { file } => Identity::load(file).map_err(Failure::usage)?,
+            Self::Show { file } => load_key(&file)?,
         };
         output.print(&json!({ "eid": identity.eid() }), identity.eid());
         Ok(())

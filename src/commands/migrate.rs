@@ -158,7 +158,7 @@ impl From<Error> for Failure {
         match error {
             Error::Directory(error) => (*error).into(),
             Error::Connection(_) | Error::Unpublished(..) => Self::new(Exit::Unavailable, error),
-            _ => Self::new(Exit::Failed, error),
+            _ => Self::failed(error),
         }
     }
 }

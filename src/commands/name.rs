@@ -13,7 +13,7 @@ use iacp_proto::record::stamp;
 use serde_json::{Value, json};
 
 use super::connection::{Connection, load_key};
-use crate::output::{Exit, Failure, Output, row, table, timestamp};
+use crate::output::{Failure, Output, replicas_row, row, table, timestamp};
 
 #[derive(clap::Subcommand)]
 pub enum NameCommand {
@@ -211,7 +211,7 @@ fn failure(name: &Name) -> impl Fn(Error) -> Failure {
 }
 
 fn save(deed: &Deed, path: &Path, output: Output) -> Result<(), Failure> {
-    deed.save(path).map_err(|error| Failure::new(Exit::Failed, error))?;
+    deed.save(path).map_err(Failure::failed)?;
     let fields = match deed {
         Deed::Claim(claim) => json!({ "name": claim.name(), "curator": claim.curator() }),
         Deed::Grant(grant) => grant_fields(grant),
@@ -257,7 +257,7 @@ fn granted(Granted { grant, replicas, needed }: &Granted, output: Output) {
             .filter_map(|name| Some(row![name, fields[name].as_str()?])),
     );
     rows.push(row!["generation", grant.generation()]);
-    rows.push(row!["replicas", format!("{replicas} have it on disk, {needed} needed")]);
+    rows.push(replicas_row(*replicas, *needed));
     (fields["replicas"], fields["needed"]) = (json!(replicas), json!(needed));
     output.print(&fields, table(rows));
 }

@@ -7,7 +7,7 @@ use super::inspect;
 use crate::config::ConfigSource;
 use crate::node::admin::{self, Request};
 use crate::node::cluster::{Cluster, ClusterNode, NodeState};
-use crate::output::{Exit, Failure, Output, row, table};
+use crate::output::{Exit, Failure, Output, headed_table, row};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -79,8 +79,8 @@ fn describe(cluster: &Cluster) -> String {
         ]
     });
     let heading =
-        row!["node", "address", "version", "state", "roster", "peers", "records", "up", "may stop"];
-    format!("{}\n{}", table([heading].into_iter().chain(rows)), verdict(cluster))
+        ["node", "address", "version", "state", "roster", "peers", "records", "up", "may stop"];
+    format!("{}\n{}", headed_table(heading, rows), verdict(cluster))
 }
 
 fn name(cluster: &Cluster, node: &ClusterNode) -> String {

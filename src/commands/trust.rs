@@ -14,7 +14,7 @@ use strum::VariantNames;
 
 use super::connection::{Connection, load_key};
 use super::resolve::REPAIR_PATIENCE;
-use crate::output::{Exit, Failure, Output, row, table, timestamp};
+use crate::output::{Failure, Output, replicas_row, row, table, timestamp};
 
 #[derive(clap::Args)]
 pub struct Revoke {
@@ -68,7 +68,7 @@ impl Revoke {
         let signed = Revocation::sign(network, agent, cause, successor, now_ms, now_ms)
             .map_err(Failure::usage)?;
         let signed = signed.stamped(network, stamp::DEFAULT_BITS);
-        signed.save(path).map_err(|error| Failure::new(Exit::Failed, error))?;
+        signed.save(path).map_err(Failure::failed)?;
         let rows =
             [row!["signed", signed.eid()], row!["reason", cause], row!["file", path.display()]];
         output.print(
@@ -120,7 +120,7 @@ impl Accuse {
                 Offence::new(load(one)?, load(other)?)
             }
         };
-        let offence = offence.map_err(|error| Failure::new(Exit::Failed, error))?;
+        let offence = offence.map_err(Failure::failed)?;
         file(&self.connection, offence.eid(), output, |client| client.accuse(offence, &accuser))
     }
 }
@@ -169,6 +169,6 @@ fn describe(eid: Eid, Filed { entry, is_new, replicas, needed }: Filed) -> (Valu
     }
     let earlier = if is_new { "" } else { "; it was on the ledger already" };
     rows.push(row!["certified", format!("{date}, by {votes} votes{earlier}")]);
-    rows.push(row!["replicas", format!("{replicas} have it on disk, {needed} needed")]);
+    rows.push(replicas_row(replicas, needed));
     (fields, table(rows))
 }

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::federation::ask;
 use crate::config::ConfigSource;
 use crate::node::federation::Request;
-use crate::output::{Exit, Failure, Output, row, table};
+use crate::output::{Exit, Failure, Output, headed_table, row};
 
 #[derive(clap::Subcommand)]
 pub enum AgentCommand {
@@ -153,9 +153,7 @@ impl List {
             // Partners wrote these, and must not command the terminal.
             cells.map(|cell| cell.replace(char::is_control, "\u{fffd}"))
         });
-        let text = table(
-            [row!["id", "origin", "type", "capabilities", "endpoints"]].into_iter().chain(rows),
-        );
+        let text = headed_table(["id", "origin", "type", "capabilities", "endpoints"], rows);
         output.print(&Agents { agents }, text);
         Ok(())
     }

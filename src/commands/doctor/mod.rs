@@ -13,7 +13,7 @@ use serde_json::json;
 use self::finding::{Finding, Verdict};
 use self::patient::Patient;
 use crate::config::ConfigSource;
-use crate::output::{Exit, Failure, Output};
+use crate::output::{Failure, Output};
 
 type Check = fn(&Patient) -> Vec<Finding>;
 
@@ -71,7 +71,7 @@ impl Doctor {
         };
         output.print_for_people(text);
         let cause = format!("the node cannot run as configured: {}", first.detail);
-        Err(Failure::new(Exit::Failed, cause).with(fields))
+        Err(Failure::failed(cause).with(fields))
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use iacp_fams::PeerStatus;
 use iacp_federation::Status;
 
-use crate::output::{Failure, Output, row, table};
+use crate::output::{Failure, Output, headed_table, nonzero, row, table};
 
 pub fn show(status: &Status, output: Output) -> Result<(), Failure> {
     let Status { gateway, listen, storage_failing, .. } = status;
@@ -29,9 +29,7 @@ pub fn show(status: &Status, output: Output) -> Result<(), Failure> {
         .origins
         .iter()
         .map(|it| row![it.gateway_id, it.records, it.tombstones, it.added, it.expired]);
-    parts.push(table(
-        [row!["origin", "records", "tombstones", "added", "expired"]].into_iter().chain(origins),
-    ));
+    parts.push(headed_table(["origin", "records", "tombstones", "added", "expired"], origins));
     output.print(status, parts.join("\n"));
     Ok(())
 }
@@ -43,12 +41,10 @@ fn session(peer: &PeerStatus) -> String {
         (_, Some(wait)) => format!("{}; dials in {}", peer.state, span(wait)),
         _ => peer.state.to_string(),
     };
-    let counts = peer.counts.iter().filter(|(_, count)| **count > 0);
-    let counts = Vec::from_iter(counts.map(|(name, count)| format!("{name} {count}")));
     table([
         row!["peer", peer.gateway_id],
         row!["state", state],
         row!["last error", peer.last_error.as_deref().unwrap_or("none")],
-        row!["counts", if counts.is_empty() { "none".to_owned() } else { counts.join(", ") }],
+        row!["counts", nonzero(&peer.counts)],
     ])
 }

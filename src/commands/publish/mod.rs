@@ -19,7 +19,7 @@ use self::fleet::Fleet;
 pub use self::report::stored_json;
 use self::report::{published_fields, write_failure};
 use super::connection::{Connection, load_key, span_within};
-use crate::output::{Exit, Failure, Output, row, table, timestamp};
+use crate::output::{Failure, Output, replicas_row, row, table, timestamp};
 
 #[derive(clap::Args)]
 struct Whereabouts {
@@ -102,7 +102,7 @@ fn submit(
         table([
             row![verb, eid],
             row!["generation", record.generation()],
-            row!["replicas", format!("{replicas} have it on disk, {needed} needed")],
+            replicas_row(*replicas, *needed),
             row!["expires", timestamp(record.expires_ms())],
         ]),
     );
@@ -207,7 +207,7 @@ impl Sign {
             &content,
         );
         let record = record.map_err(Failure::usage)?.stamped(&self.network, stamp::DEFAULT_BITS);
-        record.save(&self.output).map_err(|error| Failure::new(Exit::Failed, error))?;
+        record.save(&self.output).map_err(Failure::failed)?;
         let (eid, expires) = (agent.eid(), timestamp(record.expires_ms()).to_string());
         output.print(
             &json!({ "eid": eid, "generation": generation, "expires": expires }),

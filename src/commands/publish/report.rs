@@ -84,7 +84,7 @@ impl Report {
     }
 
     pub fn of_bad_line(number: u64, cause: &str) -> Self {
-        Self::failed("failed", Failure::new(Exit::Failed, format!("line {number}: {cause}")))
+        Self::failed("failed", Failure::failed(format!("line {number}: {cause}")))
     }
 
     fn stored(event: &'static str, published: &Published) -> Self {

@@ -4,11 +4,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use iacp_proto::{Change, DEFAULT_REPLICAS, Eid, Identity, Member, Roster, RosterDraft};
+use iacp_proto::{Change, DEFAULT_REPLICAS, Eid, Member, Roster, RosterDraft};
 
 use super::member::{self, MemberArg};
 use super::{RosterFile, report};
-use crate::output::{Exit, Failure, Output};
+use crate::commands::connection::load_key;
+use crate::output::{Failure, Output};
 
 #[derive(clap::Args)]
 struct Signing {
@@ -55,7 +56,7 @@ pub struct Remove {
 impl New {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         let Signing { roster: RosterFile { file, network }, key, publishers } = self.signing;
-        let admin = Identity::load(key).map_err(Failure::usage)?;
+        let admin = load_key(&key)?;
         let members = member::resolve_all(&self.members).map_err(Failure::usage)?;
         let draft =
             RosterDraft { replicas: self.replicas, publishers, ..RosterDraft::new(members) };
@@ -63,7 +64,7 @@ impl New {
         let _held = lock(&file)?;
         if file.symlink_metadata().is_ok() {
             let cause = format!("{} exists, and is never overwritten", file.display());
-            return Err(Failure::new(Exit::Failed, cause));
+            return Err(Failure::failed(cause));
         }
         roster.save(&file).map_err(anyhow::Error::from)?;
         report::signed(&[roster], &file, output);
@@ -91,7 +92,7 @@ impl Signing {
     /// Signs a version for each change, and saves all of them or none.
     fn amend(&self, changes: impl Iterator<Item = Change>, output: Output) -> Result<(), Failure> {
         let RosterFile { file, network } = &self.roster;
-        let admin = Identity::load(&self.key).map_err(Failure::usage)?;
+        let admin = load_key(&self.key)?;
         // Saving replaces the file, which must not turn a link into a second history.
         let target = file.canonicalize().with_context(|| file.display().to_string());
         let target = target.map_err(Failure::usage)?;

@@ -75,9 +75,9 @@ impl From<PushError> for Failure {
                 let silent = rollout.members.iter().filter(|(_, state)| state.version().is_none());
                 let flags: String = silent.map(|(eid, _)| format!(" --skip {eid}")).collect();
                 let cause = format!("{error}. Start them, or go on all the same with{flags}");
-                Self::new(Exit::Failed, cause)
+                Self::failed(cause)
             }
-            _ => Self::new(Exit::Failed, error),
+            _ => Self::failed(error),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use iacp_proto::{Change, Member, Roster, faulty_of};
 use serde_json::{Value, json};
 
-use crate::output::{Output, row, table};
+use crate::output::{Output, headed_table, row, table};
 
 /// Takes at least one version, oldest first.
 pub fn show(versions: &[Roster], output: Output) {
@@ -14,13 +14,12 @@ pub fn show(versions: &[Roster], output: Output) {
     let publishers = roster.publishers().iter().map(|eid| row![eid]);
     let members = roster.members().iter().map(|member| row![member.eid, addresses(member)]);
     let history = changes(versions).map(|(version, change)| row![version, change]);
-    let mut text =
-        vec![summary(roster), table([row!["member", "addresses"]].into_iter().chain(members))];
+    let mut text = vec![summary(roster), headed_table(["member", "addresses"], members)];
     if !roster.publishers().is_empty() {
-        text.push(table([row!["publisher"]].into_iter().chain(publishers)));
+        text.push(headed_table(["publisher"], publishers));
     }
     if versions.len() > 1 {
-        text.push(table([row!["version", "change"]].into_iter().chain(history)));
+        text.push(headed_table(["version", "change"], history));
     }
     output.print(&fields(versions), text.join("\n"));
 }

@@ -8,7 +8,7 @@ use iacp_meshline::{Address, PublicKey, SigningKey};
 use iacp_neo::KeyFile;
 use iacp_proto::files::{self, FileError, Mode, write_durably};
 
-use crate::output::{Exit, Failure};
+use crate::output::Failure;
 
 const PASSWORD_VARIABLE: &str = "IACP_WALLET_PASSWORD";
 
@@ -65,7 +65,7 @@ pub fn read_document(path: &Path) -> Result<Vec<u8>, Failure> {
 
 /// A document that breaks a rule is refused, as the nodes would refuse it.
 pub fn in_file(path: &Path, problem: impl Display) -> Failure {
-    Failure::new(Exit::Failed, FileError::new(path, problem))
+    Failure::failed(FileError::new(path, problem))
 }
 
 /// Replaces only a Meshline document, so that a slip such as `-o wallet.json` loses nothing.
@@ -77,5 +77,5 @@ pub fn save_document(path: &Path, document: &[u8]) -> Result<(), Failure> {
     if path.exists() && !(path.is_file() && files::read(path).is_ok_and(is_replaceable)) {
         return Err(in_file(path, "exists and is no Meshline document; left as it is"));
     }
-    write_durably(path, document, Mode::Replace).map_err(|error| Failure::new(Exit::Failed, error))
+    write_durably(path, document, Mode::Replace).map_err(Failure::failed)
 }

@@ -98,7 +98,7 @@ impl Publish {
             iacp_client::Error::Write(WriteError::Refused(refusal))
                 if refusal.reason == Reason::NotRelay && pass.is_none() =>
             {
-                Failure::new(Exit::Failed, format!("{error}; give the relay's key with --key"))
+                Failure::failed(format!("{error}; give the relay's key with --key"))
             }
             _ => error.into(),
         })?;

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::files::{KeyChoice, in_file, read_document, save_document};
 use super::{Meshline, describe};
 use crate::commands::connection::span_within;
-use crate::output::{Exit, Failure, Output, row, table, timestamp};
+use crate::output::{Failure, Output, row, table, timestamp};
 
 fn lifetime_s(text: &str) -> Result<u64, String> {
     let seconds = span_within(text, Duration::from_secs(Terms::MAX_LIFETIME_S))?.as_secs();
@@ -115,7 +115,7 @@ pub struct ShowKey {
 impl ShowKey {
     pub fn run(self, output: Output) -> Result<(), Failure> {
         if self.new {
-            KeyFile::create(&self.file).map_err(|error| Failure::new(Exit::Failed, error))?;
+            KeyFile::create(&self.file).map_err(Failure::failed)?;
         }
         let key = self.choice.public_key(&self.file)?;
         let mut rows = vec![

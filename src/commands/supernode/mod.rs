@@ -17,7 +17,7 @@ pub use self::init::{InitFlags, init_steps};
 use super::connection::Connection;
 use crate::node::lagrix::{SuperNode, check_place};
 use crate::node::{Peers, Plan};
-use crate::output::{Exit, Failure, Output, row, table, timestamp};
+use crate::output::{Exit, Failure, Output, headed_table, row, table, timestamp};
 
 const PASSWORD_VARIABLE: &str = "IACP_KEYSTORE_PASSWORD";
 
@@ -174,7 +174,7 @@ pub fn peer_table(peers: &Peers) -> String {
         let node = peers.super_nodes.iter().find(|node| node.node_id == contact.eid);
         row![contact.eid, node.map_or("-", |it| &it.wallet), contact.address, contact.generation]
     });
-    table([row!["node id", "wallet", "address", "generation"]].into_iter().chain(rows))
+    headed_table(["node id", "wallet", "address", "generation"], rows)
 }
 
 /// A registry that a thread of this process reads from the chain, for as long as it is held.
