@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use iacp_client::{Client, Config, Eid, Identity};
-use iacp_proto::{DEFAULT_REPLICAS, Membership, Placement};
+use iacp_client::{Client, Config, Eid};
+use iacp_proto::{DEFAULT_REPLICAS, Membership, NodeIds, Placement};
 use iacp_session::gateway::Link;
 use iacp_workloads::{
     FindNode, Fixture, Population, Recipe, Target, echo_gateway, synthetic_contacts,
@@ -19,11 +19,12 @@ use tempfile::TempDir;
 use super::filter::FilterReport;
 use super::report::SessionFigures;
 use super::{Bench, Workload};
+use crate::commands::connection::load_key;
 use crate::commands::run::{Run, serve};
 use crate::config::ConfigSource;
 use crate::cores::{CpuList, Host, Tree, pin};
 use crate::node::{Plan, Status, admin};
-use crate::output::{Exit, Failure, Output};
+use crate::output::{Failure, Output};
 
 /// Records that a benchmark leaves in an overlay expire this long after its planned end.
 const SPARE_TTL: Duration = Duration::from_secs(1800);
@@ -129,19 +130,16 @@ impl Subject {
 
     /// Publishes the records that the workload will read.
     pub fn given(bench: &Bench, duration: Duration) -> Result<Self, Failure> {
-        let caller =
-            bench.publisher_key.as_ref().map(Identity::load).transpose().map_err(Failure::usage)?;
+        let caller = bench.publisher_key.as_deref().map(load_key).transpose()?;
         let config = bench.connection.config(caller.clone());
         let mut client = Client::connect(config.clone())?;
         let (entrance, membership) = (client.entrance(), client.membership().clone());
         let placement = match membership.roster() {
             Some(roster) => roster.placement().clone(),
             None => {
-                let near = client.find_nodes(entrance.eid.key())?;
-                Arc::new(Placement::new(
-                    near.closest().map(|node| (node.eid.key(), node.eid)),
-                    DEFAULT_REPLICAS,
-                ))
+                let ids = membership.ids();
+                let near = client.find_nodes(ids.of(&entrance.eid))?;
+                Arc::new(place(ids, near.closest().map(|node| node.eid)))
             }
         };
         let recipe = Recipe {
@@ -242,6 +240,10 @@ impl Subject {
     }
 }
 
+fn place(ids: NodeIds, nodes: impl Iterator<Item = Eid>) -> Placement {
+    Placement::new(nodes.map(|node| (ids.of(&node), node)), DEFAULT_REPLICAS)
+}
+
 fn sign(recipe: &Recipe, count: usize) -> Arc<Population> {
     if count > 0 {
         eprintln!("signing {count} records");
@@ -258,12 +260,27 @@ fn first_words(node: &mut Child) -> Result<FirstWords, Failure> {
         .unwrap_or_default();
     serde_json::from_str(&line).map_err(|_| {
         let said: serde_json::Value = serde_json::from_str(&line).unwrap_or_default();
-        Failure::new(
-            Exit::Failed,
-            format!(
-                "the node did not start: {}",
-                said["error"].as_str().unwrap_or("it gave no reason")
-            ),
-        )
+        Failure::failed(format!(
+            "the node did not start: {}",
+            said["error"].as_str().unwrap_or("it gave no reason")
+        ))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use iacp_proto::Key;
+
+    use super::*;
+
+    #[test]
+    fn a_super_node_holds_the_keys_near_its_node_id_and_not_those_near_its_hash() {
+        let nodes = || (0..64).map(|n| Eid([n; 32]));
+        let holds_own_id = |ids| {
+            let placement = place(ids, nodes());
+            nodes().all(|node| placement.is_replica(&node, &Key(node.0)))
+        };
+        assert!(holds_own_id(NodeIds::Direct));
+        assert!(!holds_own_id(NodeIds::Hashed));
+    }
 }
