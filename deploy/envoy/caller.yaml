@@ -3,9 +3,14 @@
 #   iacp envoy serve --certificate caller.pem --key caller.key org.example.till
 #   envoy -c caller.yaml --drain-time-s 0
 #   curl -H 'Host: org.example.till' http://127.0.0.1:9000/
-#
-# Without --drain-time-s 0, an open tunnel to a revoked key lasts ten minutes more.
 node: { id: caller, cluster: iacp }
+
+# Even without that flag, a tunnel to a revoked key ends at its next read, not over ten minutes.
+layered_runtime:
+  layers:
+    - name: iacp
+      static_layer:
+        envoy.reloadable_features.filter_chain_drain_uses_configured_strategy: false
 
 dynamic_resources:
   ads_config:
@@ -48,6 +53,8 @@ static_resources:
               typed_config:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: agents
+                # A revocation does not cut an exchange that is under way; this does.
+                common_http_protocol_options: { max_stream_duration: 15s }
                 route_config:
                   virtual_hosts:
                     - name: agents
@@ -59,8 +66,7 @@ static_resources:
                             headers:
                               - name: ":authority"
                                 string_match: { safe_regex: { regex: "[a-z0-9.-]+" } }
-                          # A revocation does not cut a response that is under way; this does.
-                          route: { cluster_header: ":authority", timeout: 15s }
+                          route: { cluster_header: ":authority" }
                 http_filters:
                   - name: envoy.filters.http.router
                     typed_config:

@@ -215,4 +215,6 @@ pub struct TcpProxy {
     pub stat_prefix: String,
     #[prost(string, tag = "2")]
     pub cluster: String,
+    #[prost(message, required, tag = "24")]
+    pub check_drain_close: bool,
 }

@@ -124,9 +124,14 @@ fn transport_socket(config: &Config, key: Option<Eid>) -> TransportSocket {
 }
 
 /// Envoy leaves open connections alone when their endpoint goes, and ends them when their filter
-/// chain changes. So the chain is named after the key that is trusted.
+/// chain changes. So the chain is named after the key that is trusted, and its proxy does not wait
+/// for the end of Envoy's drain time.
 fn listener(subject: &Subject, listen: SocketAddr, agent: Whereabouts) -> Listener {
-    let proxy = TcpProxy { stat_prefix: subject.to_string(), cluster: subject.to_string() };
+    let proxy = TcpProxy {
+        stat_prefix: subject.to_string(),
+        cluster: subject.to_string(),
+        check_drain_close: true,
+    };
     let filter = Filter {
         name: "envoy.filters.network.tcp_proxy".to_owned(),
         typed_config: any(

@@ -24,7 +24,13 @@ pub fn certify(site: &Site, name: &str) -> String {
     made["pin"].as_str().unwrap().to_owned()
 }
 
-fn envoy(site: &Site, name: &str, sample: &str, changes: &[(&str, String)]) -> Process {
+fn envoy(
+    site: &Site,
+    name: &str,
+    sample: &str,
+    changes: &[(&str, String)],
+    flags: &[&str],
+) -> Process {
     let change = |config: String, (from, to): &(&str, String)| {
         assert!(config.contains(from), "the sample has no {from}");
         config.replace(from, to)
@@ -32,16 +38,8 @@ fn envoy(site: &Site, name: &str, sample: &str, changes: &[(&str, String)]) -> P
     let file = format!("{name}.yaml");
     site.write(&file, &changes.iter().fold(sample.to_owned(), change));
     let mut command = Command::new("envoy");
-    command.args([
-        "-c",
-        &file,
-        "--drain-time-s",
-        "0",
-        "--concurrency",
-        "1",
-        "--disable-hot-restart",
-    ]);
-    command.current_dir(site.path(""));
+    command.args(["-c", &file, "--concurrency", "1", "--disable-hot-restart"]);
+    command.args(flags).current_dir(site.path(""));
     Process::spawn(command)
 }
 
@@ -50,11 +48,15 @@ fn port(site: &Site, place: usize) -> String {
 }
 
 pub fn caller(site: &Site) -> Process {
-    let ports = [("port_value: 4781", port(site, XDS)), ("port_value: 9000", port(site, HTTP))];
-    envoy(site, "caller", CALLER, &ports)
+    caller_with(site, &[], &["--drain-time-s", "0"])
 }
 
-/// An agent that holds `key`, lets in only `caller`, and answers every HTTP request with `word`.
+pub fn caller_with(site: &Site, changes: &[(&str, String)], flags: &[&str]) -> Process {
+    let ports = [("port_value: 4781", port(site, XDS)), ("port_value: 9000", port(site, HTTP))];
+    envoy(site, "caller", CALLER, &[&ports, changes].concat(), flags)
+}
+
+/// An agent that holds `key`, lets in only `caller`, and answers every GET with `word`.
 pub fn agent(site: &Site, place: usize, key: &str, caller: &str, word: &'static str) -> Process {
     let program = TcpListener::bind("127.0.0.1:0").unwrap();
     certify(site, key);
@@ -69,7 +71,7 @@ pub fn agent(site: &Site, place: usize, key: &str, caller: &str, word: &'static 
             std::thread::spawn(move || answer(&stream, word));
         }
     });
-    let process = envoy(site, &format!("agent-{place}"), AGENT, &changes);
+    let process = envoy(site, &format!("agent-{place}"), AGENT, &changes, &[]);
     wait_until("the agent's Envoy", || TcpStream::connect(site.address(place)).is_ok());
     process
 }
@@ -77,8 +79,10 @@ pub fn agent(site: &Site, place: usize, key: &str, caller: &str, word: &'static 
 fn answer(mut stream: &TcpStream, word: &str) -> io::Result<()> {
     let response = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{word}", word.len());
     for line in BufReader::new(stream).lines() {
-        if line?.is_empty() {
-            stream.write_all(response.as_bytes())?;
+        match line?.as_str() {
+            "" => stream.write_all(response.as_bytes())?,
+            line if line.starts_with("POST") => _ = io::copy(&mut stream, &mut io::sink())?,
+            _ => {}
         }
     }
     Ok(())
@@ -96,7 +100,10 @@ impl Line {
 
     /// The response's body, or `None` once the connection is closed.
     pub fn get(&mut self, host: &str) -> Option<String> {
-        let request = format!("GET / HTTP/1.1\r\nhost: {host}\r\n\r\n");
+        self.exchange(&format!("GET / HTTP/1.1\r\nhost: {host}\r\n\r\n"))
+    }
+
+    pub fn exchange(&mut self, request: &str) -> Option<String> {
         self.0.get_mut().write_all(request.as_bytes()).ok()?;
         let head = (&mut self.0).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
         let lengths = head.filter_map(|line| line.strip_prefix("content-length: ")?.parse().ok());

@@ -184,3 +184,39 @@ fn an_outage_of_a_names_replica_hides_no_change_to_its_agent() {
     overlay.cli((lost + 1) % 4, &format!("unpublish --key {name}.key")).ok();
     await_answer(&overlay.site, HTTP, TILL, NO_ENDPOINT);
 }
+
+#[test]
+#[ignore = "needs Envoy"]
+fn an_envoy_without_flags_cuts_a_tunnel_to_a_revoked_key() {
+    let overlay = Overlay::running(Backend::Auto, 1);
+    let site = &overlay.site;
+    let _agent = agent(site, PLACES[0], "agent", "caller", "here");
+    let (eid, tunnel) = (identity("agent").eid().to_string(), site.address(TUNNEL));
+    publish(&overlay, "agent", PLACES[0]);
+    let _server = serve(&overlay, &format!("--tunnel {tunnel}={eid}"));
+    let _caller = caller_with(site, &[], &[]);
+    await_answer(site, TUNNEL, &eid, "here");
+    let mut lines = Vec::from_iter((0..8).map(|_| Line::open(tunnel).unwrap()));
+    assert!(lines.iter_mut().all(|line| line.get(&eid).is_some()));
+
+    revoke(&overlay, "agent");
+    wait_until("a tunnel to be cut", || lines[0].get(&eid).is_none());
+    // A gradual drain would end each at a random read.
+    assert!(lines.iter_mut().all(|line| line.get(&eid).is_none()));
+}
+
+#[test]
+#[ignore = "needs Envoy"]
+fn the_sample_ends_a_request_that_is_never_finished() {
+    let overlay = Overlay::running(Backend::Auto, 1);
+    let site = &overlay.site;
+    let _agent = agent(site, PLACES[0], "agent", "caller", "here");
+    let eid = identity("agent").eid().to_string();
+    publish(&overlay, "agent", PLACES[0]);
+    let (_server, _caller) =
+        (serve(&overlay, &eid), caller_with(site, &[("15s", "3s".into())], &[]));
+    await_answer(site, HTTP, &eid, "here");
+    let unfinished = format!("POST / HTTP/1.1\r\nhost: {eid}\r\ncontent-length: 9\r\n\r\n");
+    let answer = Line::open(site.address(HTTP)).unwrap().exchange(&unfinished);
+    assert_eq!(answer.as_deref(), Some("downstream duration timeout"));
+}
