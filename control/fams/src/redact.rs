@@ -18,6 +18,21 @@ const INTERNAL_DOMAINS: [&str; 10] = [
     "svc",
 ];
 
+/// Parameters with these names, or with names that end like these, carry credentials.
+const SECRET_NAMES: [&str; 7] = ["auth", "code", "jwt", "key", "pass", "pwd", "sig"];
+const SECRET_ENDINGS: [&str; 10] = [
+    "accesskey",
+    "apikey",
+    "authorization",
+    "credential",
+    "passwd",
+    "password",
+    "secret",
+    "signature",
+    "subscriptionkey",
+    "token",
+];
+
 pub(crate) struct Redactor<'a> {
     /// The operator's, beside the well-known ones.
     pub internal_domains: &'a [String],
@@ -48,6 +63,7 @@ impl Redactor<'_> {
         let mut authorities =
             text.split("://").skip(1).filter_map(|rest| rest.split(ends_authority).next());
         has_coordinates(&text)
+            || has_secret_parameter(&text)
             || self.hides_words(&text)
             || authorities.any(|it| {
                 Url::parse(&format!("http://{it}")).map_or(true, |url| self.hides_authority(&url))
@@ -83,6 +99,18 @@ impl Redactor<'_> {
                 name == domain || is_under(&domain)
             })
     }
+}
+
+/// `text` is in lower case. A template's `{placeholder}` gives nothing away.
+fn has_secret_parameter(text: &str) -> bool {
+    let mut parameters =
+        text.split(['?', '&', '#', ';']).skip(1).filter_map(|it| it.split_once('='));
+    parameters.any(|(name, value)| {
+        let name = name.replace(['-', '_', '.'], "");
+        value.starts_with(|first| first != '{')
+            && (SECRET_NAMES.contains(&&*name)
+                || SECRET_ENDINGS.iter().any(|it| name.ends_with(it)))
+    })
 }
 
 /// Alone or among the labels of a name. A longer run of numbers is a version or an OID.

@@ -8,8 +8,8 @@ use iacp_proto::Now;
 use iacp_proto::files::read_text;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair, SanType};
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use webpki::EndEntityCert;
+use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer};
+use webpki::{CertRevocationList, EndEntityCert, OwnedCertRevocationList};
 
 const VALID_YEARS: i32 = 10;
 const YEAR_MS: u64 = 31_556_952_000;
@@ -47,17 +47,31 @@ pub(crate) fn load_key(path: &Path) -> anyhow::Result<PrivateKeyDer<'static>> {
     Ok(PrivateKeyDer::from_pem_slice(without_marks(&read_text(path)?).as_bytes())?)
 }
 
-/// At least one.
-pub(crate) fn load(pem: &Pem) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let source = pem.path().map_or("the text".to_owned(), |path| path.display().to_string());
+fn source(pem: &Pem) -> String {
+    pem.path().map_or("the text".to_owned(), |path| path.display().to_string())
+}
+
+fn blocks<T: PemObject>(pem: &Pem) -> anyhow::Result<Vec<T>> {
     let text = pem.path().map_or_else(|| Ok(pem.0.clone()), read_text)?;
     // Pasted text is often indented.
     let text = Vec::from_iter(text.lines().map(str::trim)).join("\n");
-    let all = CertificateDer::pem_slice_iter(without_marks(&text).as_bytes())
-        .collect::<Result<Vec<_>, _>>();
-    let all = all.with_context(|| format!("{source} is not PEM"))?;
-    ensure!(!all.is_empty(), "{source} holds no certificate");
+    let all = T::pem_slice_iter(without_marks(&text).as_bytes()).collect::<Result<Vec<_>, _>>();
+    all.with_context(|| format!("{} is not PEM", source(pem)))
+}
+
+/// At least one.
+pub(crate) fn load(pem: &Pem) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let all = blocks(pem)?;
+    ensure!(!all.is_empty(), "{} holds no certificate", source(pem));
     Ok(all)
+}
+
+pub(crate) fn load_revocations(pem: &Pem) -> anyhow::Result<Vec<CertRevocationList<'static>>> {
+    let parse = |der: CertificateRevocationListDer<'_>| {
+        let list = OwnedCertRevocationList::from_der(&der);
+        Ok(list.with_context(|| format!("{} has a bad revocation list", source(pem)))?.into())
+    };
+    blocks(pem)?.into_iter().map(parse).collect()
 }
 
 /// The key of the first certificate.

@@ -13,7 +13,9 @@ use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{
     CertificateError, DigitallySignedStruct, DistinguishedName, Error, OtherError, SignatureScheme,
 };
-use webpki::{EndEntityCert, KeyUsage};
+use webpki::{
+    CertRevocationList, EndEntityCert, KeyUsage, RevocationOptionsBuilder, UnknownStatusPolicy,
+};
 
 use crate::certificate;
 
@@ -21,6 +23,7 @@ use crate::certificate;
 struct Trust {
     pinned: Vec<CertificateDer<'static>>,
     authorities: Vec<TrustAnchor<'static>>,
+    revocations: Vec<CertRevocationList<'static>>,
 }
 
 impl Trust {
@@ -33,6 +36,9 @@ impl Trust {
                 .push(webpki::anchor_from_trusted_cert(&der).context("ca")?.to_owned());
             // A self-signed certificate is its own authority.
             trust.pinned.push(der);
+        }
+        if let Some(pem) = authorities {
+            trust.revocations = certificate::load_revocations(pem).context("ca")?;
         }
         Ok(trust)
     }
@@ -81,7 +87,12 @@ impl Verifier {
         let mut problem = "the certificate names no gateway".to_owned();
         let mut ids = certificate::names(leaf);
         ids.retain(|id| {
-            let Trust { pinned, authorities } = self.own.get(id).unwrap_or(&self.common);
+            let Trust { pinned, authorities, revocations } =
+                self.own.get(id).unwrap_or(&self.common);
+            let lists = Vec::from_iter(revocations);
+            // An authority need not have a list.
+            let revocation = RevocationOptionsBuilder::new(&lists)
+                .map(|it| it.with_status_policy(UnknownStatusPolicy::Allow).build());
             let all = self.algorithms.all;
             let why = match parsed.verify_for_usage(
                 all,
@@ -89,13 +100,14 @@ impl Verifier {
                 intermediates,
                 now,
                 usage,
-                None,
+                revocation.ok(),
                 None,
             ) {
                 Ok(_) => return true,
                 // Dates are checked before all else, so they bind a pinned certificate too.
                 Err(webpki::Error::CertExpired { .. }) => "it has expired".to_owned(),
                 Err(webpki::Error::CertNotValidYet { .. }) => "it is not valid yet".to_owned(),
+                Err(webpki::Error::CertRevoked) => "it is revoked".to_owned(),
                 Err(_) if pinned.iter().any(|it| it == leaf) => return true,
                 Err(webpki::Error::UnknownIssuer) => {
                     "it is neither pinned nor from a ca for that name".to_owned()

@@ -253,3 +253,29 @@ fn a_dialler_tries_each_address_checks_the_server_and_obeys_a_reload() {
     a.0.reload(wrong).unwrap();
     assert_eq!(a.0.status().unwrap().gateway.peers, 0);
 }
+
+#[test]
+fn a_revocation_list_beside_the_authority_is_obeyed() {
+    let world = World::new();
+    let (then, later) = (rcgen::date_time_ymd(2020, 1, 1), rcgen::date_time_ymd(2021, 1, 1));
+    let list = rcgen::CertificateRevocationListParams {
+        this_update: then,
+        next_update: later,
+        crl_number: 1.into(),
+        issuing_distribution_point: None,
+        revoked_certs: vec![rcgen::RevokedCertParams {
+            serial_number: 7.into(),
+            revocation_time: then,
+            reason_code: None,
+            invalidity_date: None,
+        }],
+        key_identifier_method: rcgen::KeyIdMethod::Sha256,
+    };
+    let ca = Some(Pem(world.ca.pem() + &list.signed_by(&world.ca).unwrap().pem().unwrap()));
+    let m = Running::start(Config { ca, ..world.gateway(vec![peer("a.example")]) }, vec![]);
+    let numbered = |serial: u64| {
+        world.issue(&world.ca, "a.example", |it| it.serial_number = Some(serial.into()))
+    };
+    assert_eq!(m.greet(&numbered(7)), Outcome::Shut);
+    assert_eq!(m.greet(&numbered(8)), Outcome::Welcome);
+}

@@ -178,6 +178,10 @@ fn redaction_sees_through_escapes_nesting_and_unusual_uris() {
     };
     let private_uris = [
         "buildbox:8080",
+        "https://example.net/a2a?v=1&api_key=s3cret",
+        "https://example.net/a2a?X-Amz-Signature=s3cret",
+        "https://example.net/#accessToken=s3cret",
+        "https://example.net/?to=https%3A%2F%2Fexample.org%2F%3Fkey%3Ds3cret",
         "dns:///buildbox:50051",
         "jdbc:postgresql://db/orders",
         "https://10.0.0.1.example.net/",
@@ -186,8 +190,12 @@ fn redaction_sees_through_escapes_nesting_and_unusual_uris() {
         "https://example.net/#48.2082%2C16.3738",
     ];
     let private_texts = ["https://me:secret@example.net", "see http://ci/job", "on fd00::1."];
-    let public_uris =
-        ["grpc.example.net:443", "urn:oid:1.2.840.10.0.0.1", "https://example.net/a%20b?c=d+e"];
+    let public_uris = [
+        "grpc.example.net:443",
+        "urn:oid:1.2.840.10.0.0.1",
+        "https://example.net/a%20b?c=d+e",
+        "https://example.net/token?monkey=1&max_tokens=9&key={key}&token=",
+    ];
     let public_texts = ["Acme (https://example.net), Inc.", "c++", "100%"];
     let mut wrong = Vec::from_iter(private_uris.into_iter().filter(|it| !is_endpoint_redacted(it)));
     wrong.extend(private_texts.into_iter().filter(|it| !is_text_redacted(it)));
