@@ -1,13 +1,17 @@
-//! The two questions that are put to an Ethereum JSON-RPC endpoint.
+//! The questions that are put to an Ethereum JSON-RPC endpoint.
 
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use iacp_proto::Now;
 use iacp_proto::lagrix::Registry;
-use iacp_proto::routing::Scope;
 use iacp_rpc::{CaFileError, Cause, Client, Options, Url};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Address, Block, Config, selector};
 
-const MAX_ANSWER_BYTES: usize = 64 << 10;
+/// A block comes with the hashes of its transactions.
+const MAX_ANSWER_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ChainError {
@@ -17,6 +21,8 @@ pub enum ChainError {
     PlainHttp(String),
     #[error("{origin} serves chain {found}, and the registry is on chain {wanted}")]
     WrongChain { origin: String, found: u64, wanted: u64 },
+    #[error("{0} is behind: its latest block is {1} s old, which is over max_block_age")]
+    Behind(String, u64),
     #[error("there is no contract at {0}, or the RPC node has not reached its block yet")]
     NoContract(Registry),
     #[error("{0} has answered {1} with something else than {2}")]
@@ -45,49 +51,79 @@ pub struct Chain {
     registry: Registry,
     selector: String,
     block: Block,
+    max_block_age: Duration,
+    /// The highest block that has been read, and since when.
+    highest: Mutex<Option<(u64, Instant)>>,
 }
 
 impl Chain {
     pub fn new(config: &Config) -> Result<Self, CaFileError> {
-        let mut options = Options {
+        let options = Options {
             timeout: config.rpc_timeout,
             max_body_bytes: MAX_ANSWER_BYTES,
             ca_file: config.ca_file.clone(),
-            ..Options::default()
+            may_contact: config.rpc_url.believable_at(),
         };
-        if !config.rpc_url.is_https() {
-            options.may_contact = |ip| Scope::of(ip) != Scope::Public;
-        }
         Ok(Self {
             client: Client::new(&options)?,
             url: config.rpc_url.clone(),
             registry: config.registry,
             selector: selector(&format!("{}(address)", config.function)),
             block: config.block,
+            max_block_age: config.max_block_age,
+            highest: Mutex::default(),
         })
     }
 
     /// The registry's word on one wallet, from the right chain.
     pub fn is_active(&self, wallet: Address) -> Result<bool, ChainError> {
         self.check_id()?;
-        self.ask(wallet)
+        self.ask(wallet, self.height()?)
     }
 
     pub(crate) fn check_id(&self) -> Result<(), ChainError> {
         let id: String = self.client.call(&self.url, "eth_chainId", json!([]))?;
         let (origin, wanted) = (self.url.to_string(), self.registry.chain_id);
-        match id.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok()) {
+        match quantity(&id) {
             Some(found) if found == wanted => Ok(()),
             Some(found) => Err(ChainError::WrongChain { origin, found, wanted }),
             None => Err(ChainError::Nonsense(origin, "eth_chainId", "a number")),
         }
     }
 
+    /// The block to ask about. It is recent and never goes back, so a node that lags, even one of
+    /// many behind a URL, gives an error and not an old answer.
+    pub(crate) fn height(&self) -> Result<u64, ChainError> {
+        let (latest, time_s) = self.header(Block::Latest)?;
+        let age_s = (Now::read().unix_ms / 1000).saturating_sub(time_s);
+        if age_s > self.max_block_age.as_secs() {
+            return Err(ChainError::Behind(self.url.to_string(), age_s));
+        }
+        let height = match self.block {
+            Block::Latest => latest,
+            settled => self.header(settled)?.0,
+        };
+        let mut highest = self.highest.lock().unwrap_or_else(PoisonError::into_inner);
+        // A recent block is later than one read that long ago, even on a chain that was reset.
+        highest.take_if(|(it, since)| *it < height || since.elapsed() > self.max_block_age);
+        Ok(highest.get_or_insert((height, Instant::now())).0)
+    }
+
+    /// Its number, and its time in Unix seconds.
+    fn header(&self, block: Block) -> Result<(u64, u64), ChainError> {
+        const METHOD: &str = "eth_getBlockByNumber";
+        let header: Value = self.client.call(&self.url, METHOD, json!([block, false]))?;
+        let field = |name| quantity(header.get::<&str>(name)?.as_str()?);
+        (field("number").zip(field("timestamp")))
+            .ok_or_else(|| ChainError::Nonsense(self.url.to_string(), METHOD, "a block"))
+    }
+
     /// Only an exact `false` is a no. Anything odd is an error, and so evicts nobody.
-    pub(crate) fn ask(&self, wallet: Address) -> Result<bool, ChainError> {
+    pub(crate) fn ask(&self, wallet: Address, height: u64) -> Result<bool, ChainError> {
         let to = format!("0x{}", hex::encode(self.registry.contract));
         let call = json!({ "to": to, "data": format!("0x{}{}", self.selector, wallet.word()) });
-        let word: String = self.client.call(&self.url, "eth_call", json!([call, self.block]))?;
+        let params = json!([call, format!("{height:#x}")]);
+        let word: String = self.client.call(&self.url, "eth_call", params)?;
         match word.strip_prefix("0x").map(|digits| (digits.len(), digits.trim_start_matches('0'))) {
             Some((64, "")) => Ok(false),
             Some((64, "1")) => Ok(true),
@@ -95,4 +131,8 @@ impl Chain {
             _ => Err(ChainError::Nonsense(self.url.to_string(), "eth_call", "a bool")),
         }
     }
+}
+
+fn quantity(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
 }

@@ -175,7 +175,10 @@ impl Checker {
         if wallets.is_empty() {
             return Ok(());
         }
-        let mut answers = self.ask_all(&wallets);
+        let mut answers = match self.chain.height() {
+            Ok(height) => self.ask_all(&wallets, height),
+            Err(error) => vec![Err(error); wallets.len()],
+        };
         // Afterwards, so that an endpoint that has switched chains has no say.
         if let Err(error) = self.chain.check_id() {
             answers.fill(Err(error));
@@ -236,13 +239,13 @@ impl Checker {
         taken
     }
 
-    fn ask_all(&self, wallets: &[Credential]) -> Vec<Result<bool, ChainError>> {
+    fn ask_all(&self, wallets: &[Credential], height: u64) -> Vec<Result<bool, ChainError>> {
         let chain = &self.chain;
         thread::scope(|scope| {
             let call = |credential: &Credential| {
                 let ask = {
                     let wallet = Address::of(&credential.wallet);
-                    move || chain.ask(wallet)
+                    move || chain.ask(wallet, height)
                 };
                 // A host that is out of threads still gets its answers, one by one.
                 thread::Builder::new().spawn_scoped(scope, ask).map_err(|_| ask())

@@ -25,6 +25,9 @@ pub struct Config {
     /// Or `safe` or `finalized`: slower to admit and to evict, and proof against reorganisations.
     #[serde(default)]
     pub block: Block,
+    /// An endpoint whose latest block is older is taken to be behind, and has no say.
+    #[serde(default = "max_block_age", with = "humantime_serde")]
+    pub max_block_age: Duration,
     /// How long the chain's word on a wallet is taken, be it yes or no.
     #[serde(default = "recheck", with = "humantime_serde")]
     pub recheck: Duration,
@@ -54,6 +57,10 @@ fn function() -> String {
     "isActiveSuperNode".into()
 }
 
+fn max_block_age() -> Duration {
+    Duration::from_secs(120)
+}
+
 fn recheck() -> Duration {
     Duration::from_secs(60)
 }
@@ -76,6 +83,7 @@ impl Config {
             credential: credential(),
             function: function(),
             block: Block::default(),
+            max_block_age: max_block_age(),
             recheck: recheck(),
             unknown_rate: unknown_rate(),
             rpc_timeout: rpc_timeout(),
@@ -99,6 +107,8 @@ impl Config {
                 function(),
                 self.function
             ))
+        } else if self.max_block_age < Duration::from_secs(1) {
+            Err("max_block_age must be at least 1s".into())
         } else if !(moment..=hour).contains(&self.recheck) {
             Err("recheck must be from 100ms to 1h".into())
         } else if !(moment..=hour / 60).contains(&self.rpc_timeout) {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard};
 
+use iacp_proto::Now;
 use iacp_proto::lagrix::Registry;
 use iacp_rpc::mock::{Response, Server};
 use serde_json::{Value, json};
@@ -22,6 +23,9 @@ pub fn wallet(n: u32) -> Wallet {
 pub struct State {
     pub chain_id: u64,
     pub active: HashSet<Address>,
+    /// The latest block.
+    pub height: u64,
+    pub block_age_s: u64,
     /// Every request gets status 503.
     pub is_down: bool,
     /// What every `eth_call` gives instead of the truth.
@@ -40,7 +44,7 @@ impl MockChain {
     /// It serves [`REGISTRY`], where the wallets with these numbers are active.
     pub fn with(active: impl IntoIterator<Item = u32>) -> Self {
         let active = active.into_iter().map(|n| wallet(n).address()).collect();
-        let state = State { chain_id: REGISTRY.chain_id, active, ..State::default() };
+        let state = State { chain_id: REGISTRY.chain_id, active, height: 100, ..State::default() };
         let state = Arc::new(Mutex::new(state));
         let shared = state.clone();
         let server = Server::http(move |request| {
@@ -67,6 +71,15 @@ impl State {
     fn answer(&mut self, method: &str, params: &Value) -> Result<Value, (i64, String)> {
         if method == "eth_chainId" {
             return Ok(json!(format!("{:#x}", self.chain_id)));
+        }
+        if method == "eth_getBlockByNumber" {
+            let time = Now::read().unix_ms / 1000 - self.block_age_s;
+            let (number, timestamp) = (format!("{:#x}", self.height), format!("{time:#x}"));
+            return Ok(json!({ "number": number, "timestamp": timestamp }));
+        }
+        let digits = params[1].as_str().and_then(|block| block.strip_prefix("0x"));
+        if digits.and_then(|it| u64::from_str_radix(it, 16).ok()) > Some(self.height) {
+            return Err((-32000, "header not found".to_owned()));
         }
         if params[0]["to"] != format!("0x{}", hex::encode(REGISTRY.contract)) {
             return Ok(json!("0x"));

@@ -14,8 +14,7 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 pub struct Config {
     /// `neo:MAGIC:0xREGISTRY`: the Neo network and the registry contract.
     pub context: Context,
-    /// A Neo node's JSON-RPC endpoint. The node believes it, so use HTTPS or a network that you
-    /// trust.
+    /// A Neo node's JSON-RPC endpoint: `https`, or `http` to a loopback or private address.
     pub rpc_url: Option<Url>,
     /// For a closed network: the descriptor files of the relays that are taken as active.
     #[serde(default)]
@@ -64,6 +63,10 @@ impl Config {
             (
                 self.rpc_url.is_some() == self.descriptors.is_empty(),
                 "rpc_url or meshline.descriptors must be set, and not both",
+            ),
+            (
+                !self.rpc_url.as_ref().is_some_and(Url::is_forgeable),
+                "rpc_url is a public host, whose answers anyone on the way could forge: use https",
             ),
             ((moment..=DAY).contains(&self.refresh), "refresh must be from 100ms to 24h"),
             (self.grace <= DAY * 30, "grace must be at most 30days"),

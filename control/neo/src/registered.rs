@@ -38,10 +38,12 @@ impl RegisteredRelays {
         let options = Options {
             timeout: config.timeout,
             ca_file: config.ca_file.clone(),
+            may_contact: rpc_url.believable_at(),
             ..Options::default()
         };
         let registry = Registry::new(Client::new(&options)?, rpc_url.clone(), config.context);
-        let may_contact = if config.private_relays { options.may_contact } else { is_public };
+        let may_contact =
+            if config.private_relays { Options::default().may_contact } else { is_public };
         let options = Options { max_body_bytes: MAX_DESCRIPTOR_BYTES, may_contact, ..options };
         Ok(Self {
             context: config.context,
@@ -92,6 +94,7 @@ impl RegisteredRelays {
         // The URL may lead to another node by now.
         if has_failed || *next_listing <= now {
             self.registry.check_network()?;
+            self.registry.check_progress(Now::read().unix_ms)?;
         }
         if *next_listing <= now {
             *next_listing = now + self.refresh;

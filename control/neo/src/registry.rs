@@ -10,6 +10,8 @@ use crate::descriptor::is_endpoint;
 /// Each has paid for its entry, so there are few.
 pub(crate) const MAX_RELAYS: usize = 16_384;
 const PAGE: usize = 100;
+/// Neo makes a block every few seconds, with transactions or without.
+const MAX_BLOCK_AGE_S: u64 = 300;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -25,6 +27,8 @@ pub enum RegistryError {
     Rpc(#[from] iacp_rpc::Error),
     #[error("the RPC node is on Neo network {found}, and the context on {wanted}")]
     OtherNetwork { found: u64, wanted: u32 },
+    #[error("the RPC node is behind: its latest block is {0} s old")]
+    Behind(u64),
     #[error("the call to the registry contract did not halt; is it deployed there?")]
     Fault,
     #[error("the RPC node does not give the whole list of relays")]
@@ -55,6 +59,17 @@ impl Registry {
         (found == u64::from(wanted))
             .then_some(())
             .ok_or(RegistryError::OtherNetwork { found, wanted })
+    }
+
+    /// A node that is syncing or stuck would tell of the past. Meshline does not require these two
+    /// methods, so one that does not serve them passes.
+    pub fn check_progress(&self, now_ms: u64) -> Result<(), RegistryError> {
+        let latest_ms = || {
+            let index = self.call("getblockcount", json!([])).ok()?.as_u64()?.checked_sub(1)?;
+            self.call("getblockheader", json!([index, true])).ok()?["time"].as_u64()
+        };
+        let age_s = latest_ms().map_or(0, |time| now_ms.saturating_sub(time) / 1000);
+        (age_s <= MAX_BLOCK_AGE_S).then_some(()).ok_or(RegistryError::Behind(age_s))
     }
 
     /// The one item that `method` leaves, and the session if the node has opened one.

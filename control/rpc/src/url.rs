@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use iacp_proto::routing::Scope;
 use ureq::http::Uri;
 
 /// An `http` or `https` URL. `Display` and `Debug` give only its origin.
@@ -24,6 +25,17 @@ impl Url {
         let host = self.host().trim_matches(['[', ']']);
         host.eq_ignore_ascii_case("localhost")
             || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    }
+
+    /// The addresses at which its answers can be believed. Without TLS, anyone on the way to a
+    /// public one could forge them.
+    pub fn believable_at(&self) -> fn(IpAddr) -> bool {
+        if self.is_https() { |_| true } else { |ip| Scope::of(ip) != Scope::Public }
+    }
+
+    /// Whether that shows without resolving a name.
+    pub fn is_forgeable(&self) -> bool {
+        self.host().trim_matches(['[', ']']).parse().is_ok_and(|ip| !self.believable_at()(ip))
     }
 
     /// The whole URL, with any key in it.

@@ -16,6 +16,7 @@ const RELAYS: [&str; 3] = ["relay", "other", "impostor"];
 struct Chain {
     magic: u32,
     is_down: bool,
+    block_age_s: u64,
     allows_listing: bool,
     suspended: Option<&'static str>,
     lookups: usize,
@@ -44,6 +45,10 @@ impl Chain {
         let item = match (method, params[1].as_str()) {
             _ if self.is_down => return Err((-32603, "Internal error".into())),
             ("getversion", _) => return Ok(json!({"protocol": {"network": self.magic}})),
+            ("getblockcount", _) => return Ok(json!(8)),
+            ("getblockheader", _) if *params == json!([7, true]) => {
+                return Ok(json!({"index": 7, "time": (now_s() - self.block_age_s) * 1000}));
+            }
             (_, Some("getRelay")) => {
                 RELAYS.into_iter().find(is_meant).map_or(json!({"type": "Any"}), entry)
             }
@@ -61,6 +66,7 @@ impl Neo {
         let chain = Chain {
             magic,
             is_down: false,
+            block_age_s: 0,
             allows_listing,
             suspended: None,
             lookups: 0,
@@ -231,4 +237,17 @@ fn the_grace_ends_with_the_outage_though_the_rpc_node_gives_no_list() {
     await_log(&overlay, "the Meshline registry cannot be read");
     neo.chain().is_down = false;
     await_log(&overlay, "the Meshline registry can be read again");
+}
+
+#[test]
+fn an_rpc_node_that_is_behind_has_no_say() {
+    let neo = Neo::start(true);
+    let mut overlay = neo.planned(1);
+    neo.chain().block_age_s = 3600;
+    overlay.start_all();
+    await_log(&overlay, "behind");
+    let briefly = format!("{AS_RELAY} --timeout 1s --context {CONTEXT}");
+    overlay.publish_route(&route("ann", 1), &briefly).fails(exit::UNAVAILABLE, &["unavailable"]);
+    neo.chain().block_age_s = 0;
+    overlay.publish_route(&route("ann", 1), AS_RELAY).ok();
 }

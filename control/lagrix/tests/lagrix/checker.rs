@@ -92,7 +92,9 @@ fn a_member_lapses_unasked_and_may_come_back() {
 #[test]
 fn without_good_answers_nobody_is_admitted_or_evicted() {
     type Fault = fn(&mut State);
-    let faults: [(Fault, Health, &str); 5] = [
+    let faults: [(Fault, Health, &str); 7] = [
+        (|state| state.block_age_s = 3600, Health::Unavailable, "behind"),
+        (|state| state.height -= 1, Health::Unavailable, "header not found"),
         (|state| state.is_down = true, Health::Unavailable, "503"),
         (|state| state.chain_id = 1, Health::WrongChain, "serves chain 1"),
         (|state| state.result = Some(Ok(json!("0x"))), Health::Unavailable, "no contract"),
@@ -119,6 +121,7 @@ fn without_good_answers_nobody_is_admitted_or_evicted() {
 
         let mut state = chain.state();
         (state.is_down, state.chain_id, state.result) = (false, REGISTRY.chain_id, None);
+        (state.height, state.block_age_s) = (state.height + 1, 0);
         drop(state);
         await_judgement(&book, &newcomer, Judgement::Active);
         await_judgement(&book, &member, Judgement::Refused);
