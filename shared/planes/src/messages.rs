@@ -161,6 +161,8 @@ pub enum Offer {
     Commit(Box<Entry>),
     Page(Page),
     Routes(Routes),
+    /// A super-node's own, which is kept beside the dossiers.
+    RoutingRecord(Box<RoutingRecord>),
 }
 
 impl Offer {

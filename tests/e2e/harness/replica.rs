@@ -1,5 +1,6 @@
 //! Questions one node alone. The client library shows only what a quorum says.
 
+use std::net::UdpSocket;
 use std::time::Duration;
 
 use iacp_client::{Eid, Network, Record};
@@ -13,10 +14,21 @@ use super::{Overlay, PATIENCE, wait_for, wait_until};
 impl Overlay {
     /// Makes one ticketed request, as a stranger.
     pub fn ask(&self, node: usize, request: OwnedRequest) -> Answer {
-        let node = &self.nodes[node];
-        let socket = self.site.socket_toward(node.address);
-        socket.set_read_timeout(Some(Duration::from_millis(10))).unwrap();
+        let socket = self.site.socket_toward(self.nodes[node].address);
         let mut caller = Caller::new(Network::default(), None, &mut rand::rng());
+        self.ask_as(&mut caller, &socket, node, request)
+    }
+
+    /// For a caller that keeps its ticket from one request to the next.
+    pub fn ask_as(
+        &self,
+        caller: &mut Caller<()>,
+        socket: &UdpSocket,
+        node: usize,
+        request: OwnedRequest,
+    ) -> Answer {
+        let node = &self.nodes[node];
+        socket.set_read_timeout(Some(Duration::from_millis(10))).unwrap();
         caller.call(Now::read(), Peer::ticketed(node.eid, node.address), request, PATIENCE, ());
         wait_for("the node's answer", || {
             let (mut outbox, mut buffer) = (Outbox::default(), [0; MAX_DATAGRAM_BYTES]);

@@ -5,6 +5,7 @@ mod clients;
 mod members;
 mod operating;
 mod routing;
+mod tickets;
 
 use std::ops::Range;
 

@@ -90,3 +90,14 @@ fn a_routing_record_is_on_the_20_closest_nodes() {
     overlay.publish(5, "agent", HERE).ok();
     assert_fields(&overlay.resolve(9, agent).ok(), json!({ "locator": HERE, "needed": 5 }));
 }
+
+#[test]
+fn a_routing_record_outlasts_a_crash_of_its_holder() {
+    let chain = chain_with(0..2);
+    let mut overlay = planned(2, &chain.config());
+    start(&mut overlay, 2);
+    wait_until("both records", || overlay.count(0, "/evm/routing_records") == 2);
+    kill(&mut overlay, 1);
+    overlay.restart(0..1, Signal::SIGKILL);
+    wait_until("both records again", || overlay.count(0, "/evm/routing_records") == 2);
+}

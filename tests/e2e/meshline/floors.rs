@@ -117,3 +117,22 @@ fn a_backup_holds_the_routes_and_a_restored_node_regains_the_later_floor() {
     overlay.start(0..1);
     assert_eq!(overlay.routes_at(0, "ann").revision(), Some(2));
 }
+
+#[test]
+fn a_read_gives_no_revision_that_a_later_one_could_miss() {
+    let mut overlay = Overlay::closed(4);
+    overlay.set("repair.sync_interval", "1h");
+    overlay.start_all();
+    overlay.publish_route(&route("ann", 1), "").ok();
+    overlay.stop(3..4, Signal::SIGKILL);
+    overlay.nodes[1].process().limit_file_size(Some(0));
+    assert_eq!(overlay.offer_route(0, &route("ann", 2)), Ok(Verdict::Stored));
+    let resolve = format!("route resolve {} --timeout 1s --context {CONTEXT}", account("ann"));
+    overlay.cli(0, &resolve).fails(exit::UNAVAILABLE, &["unavailable"]);
+
+    overlay.nodes[1].process().limit_file_size(None);
+    assert_eq!(overlay.resolve_route("ann").ok()["revision"], 2);
+    for node in 0..3 {
+        assert_eq!(overlay.routes_at(node, "ann").revision(), Some(2));
+    }
+}

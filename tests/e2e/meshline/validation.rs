@@ -119,6 +119,8 @@ fn it_is_off_unless_configured_and_a_bad_section_is_named() {
     let check = |flags| overlay.site.cli(&format!("check -c node-0.toml {flags}"));
     check("").ok();
     check("--set meshline.rpc_url=http://127.0.0.1:1").fails(exit::USAGE, &["not both"]);
+    check("--set meshline.descriptors=[] --set meshline.rpc_url=http://192.0.2.1")
+        .fails(exit::USAGE, &["meshline.rpc_url", "https"]);
     check("--set meshline.context=neo:01:0x0").fails(exit::USAGE, &["neo:MAGIC"]);
     check("--set meshline.clock_skew=1h").fails(exit::USAGE, &["meshline.clock_skew"]);
     overlay.site.write("relay.json", route("ann", 1).document());
@@ -157,6 +159,57 @@ fn an_open_overlay_keeps_routes_and_takes_no_copy_from_an_unknown_relay() {
     assert_eq!(copy("unlisted", "unlisted"), Err(Failure::Refused(Reason::RelayUnknown.into())));
     assert_eq!(copy("relay", "unlisted"), Err(Failure::Refused(Reason::BadSignature.into())));
     assert_eq!(copy("relay", "relay"), Ok(()));
+}
+
+#[test]
+fn only_a_node_near_the_key_can_raise_a_floor_with_a_route_that_has_lapsed() {
+    let mut overlay = Overlay::closed(2);
+    overlay.open_up();
+    overlay.site.write("old.json", &descriptor("old", now_s() - 1));
+    overlay.set("meshline.descriptors", vec!["relay.json", "old.json"]);
+    overlay.start_all();
+    overlay.await_peers(overlay.all(), 1);
+    overlay.await_caught_up(overlay.all());
+    overlay.publish_route(&route("ann", 5), "").ok();
+    let copy = |sender, relay, terms| {
+        let config = Config { identity: Some(identity(sender)), ..overlay.client_config(0) };
+        let proven = Proven::new(signed("ann", relay, terms, "{}"), key(relay).public());
+        let request = Request::Copy(Kind::Route, proven.encode().into());
+        let mut client = overlay.site.connect(config).unwrap();
+        client.ask_members(&[overlay.nodes[0].eid], &request).unwrap().remove(0).1.map(drop)
+    };
+    let expired = |revision| Terms { updated_at: 1, expires_at: 2, ..terms("relay", revision) };
+    let refused = |reason: Reason| Err(Failure::Refused(reason.into()));
+    assert_eq!(copy("anyone", "relay", expired(6)), refused(Reason::Expired));
+    assert_eq!(copy("anyone", "old", terms("old", 6)), refused(Reason::NoDescriptor));
+    assert_eq!(copy("anyone", "relay", expired(4)), Ok(()), "it may forget what is no news");
+    assert_eq!(overlay.resolve_route("ann").ok()["revision"], 5);
+    assert_eq!(copy("node-1", "relay", expired(6)), Ok(()));
+    assert_eq!(overlay.routes_at(0, "ann").revision(), Some(6));
+}
+
+#[test]
+fn no_relay_takes_the_room_of_the_others() {
+    let mut overlay = Overlay::closed(1);
+    overlay.site.write("other.json", &descriptor("other", now_s() + 3600));
+    overlay.set("meshline.descriptors", vec!["relay.json", "other.json"]);
+    overlay.set("records.route_limit", 8);
+    overlay.start_all();
+    for name in ["a", "b", "c", "d"] {
+        assert_eq!(overlay.offer_route(0, &route(name, 1)), Ok(Verdict::Stored));
+    }
+    assert_eq!(overlay.offer_route(0, &route("e", 1)), Err(Reason::Full));
+    overlay.restart(0..1, nix::sys::signal::Signal::SIGKILL);
+    assert_eq!(overlay.offer_route(0, &route("e", 1)), Err(Reason::Full));
+    assert_eq!(overlay.offer_route(0, &largest("a", terms("relay", 2), "x")), Err(Reason::Full));
+    assert_eq!(overlay.offer_route(0, &route("a", 2)), Ok(Verdict::Stored));
+
+    let elsewhere = |name| signed(name, "other", terms("other", 3), "{}");
+    assert_eq!(overlay.offer_route(0, &elsewhere("f")), Ok(Verdict::Stored));
+    for name in ["a", "b"] {
+        assert_eq!(overlay.offer_route(0, &elsewhere(name)), Ok(Verdict::Stored));
+    }
+    assert_eq!(overlay.offer_route(0, &route("e", 1)), Ok(Verdict::Stored));
 }
 
 #[test]

@@ -1,16 +1,18 @@
-//! A super-node's own upkeep: evicting lapsed members, the eviction ping, and its routing record.
+//! A super-node's own upkeep: evicting lapsed members, the eviction ping, and routing records.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use iacp_planes::Origin;
 use iacp_proto::call::{Answer, Peer};
 use iacp_proto::lagrix::{RoutingRecord, SuperNodes};
-use iacp_proto::wire::{Contact, Kind, Reply, Request};
+use iacp_proto::wire::{Contact, Items, Kind, Reply, Request};
 use iacp_proto::{Eid, Identity, Key, Now};
 
 use super::{Control, neighbours};
+use crate::{Commit, Note, Saved};
 
 /// Control steps at least once in each heartbeat of the tables, so this needs no deadline.
 const TICK: Duration = Duration::from_millis(250);
@@ -37,13 +39,20 @@ pub(super) struct Lagrix {
     next_reflection: Duration,
     /// When it next renews the copy of its record that it holds itself.
     own_renewal: Duration,
-    /// Each holder's generation, and when it is next sent the record. A restart empties it.
+    /// Each holder's generation, and when it is next sent the record.
     holders: BTreeMap<Eid, (u64, Duration)>,
+    /// Other nodes' records, as on disk. The book serves each while its node is a member.
+    saved: BTreeMap<Eid, RoutingRecord>,
 }
 
 impl Lagrix {
-    pub fn new(book: &Arc<SuperNodes>, identity: &Identity) -> Self {
+    pub fn new(book: &Arc<SuperNodes>, identity: &Identity, saved: &Saved) -> Self {
+        let records = saved.notes.iter().filter_map(|(note, bytes)| record_in(note, bytes));
+        let saved = BTreeMap::from_iter(records.map(|it| (it.credential.node_id(), it)));
+        // A crash may have come before its node was saved as a member.
+        saved.values().for_each(|it| _ = book.judge(&it.credential, it.address.ip()));
         Self {
+            saved,
             book: book.clone(),
             identity: identity.clone(),
             next_tick: Duration::ZERO,
@@ -55,9 +64,37 @@ impl Lagrix {
             holders: BTreeMap::new(),
         }
     }
+
+    pub fn serve_committed(&self, commit: &Commit) {
+        let records = commit.notes.iter().filter_map(|(note, it)| record_in(note, it.as_ref()?));
+        records.for_each(|record| self.book.keep_record(record));
+    }
+
+    /// Of the nodes that have become members since.
+    fn serve_saved(&self, now: Now) {
+        for (node, record) in &self.saved {
+            if self.book.credential_of(node) == Some(record.credential)
+                && self.book.read_record(node, now.unix_ms, |it| it == Items::EMPTY.as_bytes())
+            {
+                self.book.keep_record(*record);
+            }
+        }
+    }
+}
+
+fn record_in(note: &Note, bytes: &[u8]) -> Option<RoutingRecord> {
+    matches!(note, Note::RoutingRecord(_)).then(|| RoutingRecord::parse(bytes).ok())?
 }
 
 impl Control {
+    pub(super) fn save_routing_record(&mut self, origin: Origin, record: RoutingRecord) {
+        let Some(lagrix) = &mut self.lagrix else { return };
+        let node = record.credential.node_id();
+        let latest = lagrix.saved.entry(node).or_insert(record);
+        *latest = std::cmp::max_by_key(*latest, record, RoutingRecord::rank);
+        self.records.note_for(origin, Note::RoutingRecord(node), latest.encode());
+    }
+
     /// Runs before the table is published, so that workers never name a lapsed member anew.
     pub(super) fn tend_lagrix(&mut self, now: Now) {
         let Some(mut lagrix) = self.lagrix.take() else { return };
@@ -65,6 +102,7 @@ impl Control {
         if std::mem::replace(&mut lagrix.swept_at, state) != state || self.neighbours.has_changed()
         {
             self.sweep(now, &lagrix.book);
+            lagrix.serve_saved(now);
         }
         // It misses writes from now on, and its clients must not take it for an overlay of one.
         if lagrix.book.has_lapsed() {
@@ -82,6 +120,9 @@ impl Control {
             lagrix.next_tick = now.uptime + TICK;
             self.neighbours.nodes().for_each(|(_, peer)| lagrix.book.note_use(&peer));
             self.spread_routing_record(now, &mut lagrix);
+            for (node, _) in lagrix.saved.extract_if(.., |_, it| it.expires_ms <= now.unix_ms) {
+                self.records.note(Note::RoutingRecord(node), None);
+            }
         }
         self.lagrix = Some(lagrix);
     }

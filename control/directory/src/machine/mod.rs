@@ -14,6 +14,7 @@ mod peers;
 mod records;
 mod repair;
 mod requests;
+mod route_room;
 mod strays;
 mod sync;
 mod trust;
@@ -148,7 +149,7 @@ impl Control {
         } = setup;
         let View { membership, rosters, .. } = charter.view().clone();
         routing.ids = membership.ids();
-        let lagrix = membership.super_nodes().map(|book| Lagrix::new(book, &identity));
+        let lagrix = membership.super_nodes().map(|book| Lagrix::new(book, &identity, &saved));
         if !membership.is_open() {
             // The admin has chosen the members, and they may well share a rack.
             (routing.subnet_per_bucket, routing.subnet_per_table) = (usize::MAX, usize::MAX);
@@ -311,6 +312,7 @@ impl Control {
         }
         if is_durable {
             self.release_votes(now, &commit);
+            self.lagrix.iter().for_each(|lagrix| lagrix.serve_committed(&commit));
         }
         self.records.end_commit(now, commit, is_durable, &mut self.digests);
         if let Some(roster) = roster {

@@ -88,6 +88,7 @@ impl Control {
     pub(super) fn offer(&mut self, now: Now, Verified { key, offer, origin, owes_work }: Verified) {
         let awaited = match &offer {
             Offer::Publish(record) | Offer::Copy(record) => Awaited::Verdict(record.generation()),
+            Offer::RoutingRecord(record) => return self.save_routing_record(origin, **record),
             Offer::Ledger(_) => Awaited::Root,
             Offer::Page(_) => Awaited::Digest,
             Offer::Routes(routes) => Awaited::Revision(routes.revision().unwrap_or(0)),
@@ -132,6 +133,7 @@ impl Control {
                 }
                 Ok(has_changed)
             }
+            Offer::RoutingRecord(_) => Ok(false),
             Offer::Publish(record) => judge.publish(record, held),
             Offer::Copy(record) => Ok(held.take_record(record)),
             Offer::Ledger(ledger) => judge.enter(ledger.entries(), held),

@@ -14,6 +14,7 @@ use iacp_proto::{Eid, Key, Now};
 
 use super::charter::Notes;
 use super::offers::Awaited;
+use super::route_room::RouteRoom;
 use super::sync::Digests;
 use crate::{Commit, Note, Saved};
 
@@ -40,12 +41,11 @@ impl Change {
 
 pub(super) type Waiter = (Origin, Awaited);
 
-/// Keys with a record, keys with evidence alone, and Meshline accounts. Each sort has its own limit.
+/// Keys with a record, and keys with evidence alone. Each sort has its own limit.
 #[derive(Clone, Copy, Debug, Default)]
 struct Counts {
     agents: usize,
     strangers: usize,
-    accounts: usize,
 }
 
 type Batch = BTreeMap<Key, Change>;
@@ -60,6 +60,8 @@ pub(super) struct Records {
     is_committing: bool,
     notes: Notes,
     notes_wait_until: Duration,
+    /// Who has sent a note, in `notes` and in the commit under way.
+    note_senders: [Vec<Origin>; 2],
     /// The pulls whose records have reached the disk, or failed to.
     settled_copies: Vec<(u32, bool)>,
     /// Whether a handed-over key is to be forgotten, in `gathering` and in `committing`.
@@ -70,7 +72,7 @@ pub(super) struct Records {
     new_keys: [Counts; 2],
     /// In the table.
     strangers: usize,
-    accounts: usize,
+    routes: RouteRoom,
     /// Whose ledgers have changed on disk, or gone.
     changed_ledgers: Vec<Eid>,
     next_shard: usize,
@@ -104,12 +106,13 @@ impl Records {
             is_committing: false,
             notes: Notes::new(),
             notes_wait_until: Duration::ZERO,
+            note_senders: Default::default(),
             settled_copies: Vec::new(),
             forgets: [false; 2],
             gathered: 0,
             new_keys: Default::default(),
             strangers: saved.strangers,
-            accounts: saved.accounts,
+            routes: RouteRoom::new(saved.routes.clone()),
             changed_ledgers: Vec::new(),
             next_shard: 0,
             next_prune: now.uptime,
@@ -132,6 +135,13 @@ impl Records {
 
     pub fn note(&mut self, note: Note, bytes: Option<Vec<u8>>) {
         self.notes.insert(note, bytes);
+    }
+
+    /// `sender` hears once it is on disk.
+    pub fn note_for(&mut self, sender: Origin, note: Note, bytes: Vec<u8>) {
+        self.note(note, Some(bytes));
+        self.note_senders[0].push(sender);
+        self.gathered += 1;
     }
 
     pub fn take_settled_copies(&mut self) -> impl Iterator<Item = (u32, bool)> {
@@ -181,12 +191,16 @@ impl Records {
                 .read(&key, |held| (Some(held.row), decode(held)))
                 .unwrap_or_default(),
         };
+        let routes = dossier.routes.clone();
         let has_changed = match apply(&mut dossier) {
             Ok(has_changed) => has_changed,
             Err(refusal) => return self.answer(waiter.0, Reply::Error(refusal)),
         };
         if has_changed || self.gathering.contains_key(&key) {
-            let Some(row) = row.or_else(|| self.new_row(&dossier)) else {
+            let has_room = dossier.routes.is_empty()
+                || self.routes.reserve(self.policy.route_limit, waiter.0, &routes, &dossier.routes);
+            let Some(row) = has_room.then(|| row.or_else(|| self.new_row(&dossier))).flatten()
+            else {
                 return self.refuse(Reason::Full, [waiter]);
             };
             let change = self.gathering.entry(key).or_insert(Change::forgetting(row));
@@ -202,11 +216,11 @@ impl Records {
 
     fn counts(&self) -> Counts {
         let [gathering, committing] = self.new_keys;
-        let agents = self.tables.records.len().saturating_sub(self.strangers + self.accounts);
+        let agents =
+            self.tables.records.len().saturating_sub(self.strangers + self.routes.held.accounts());
         Counts {
             agents: agents + gathering.agents + committing.agents,
             strangers: self.strangers + gathering.strangers + committing.strangers,
-            accounts: self.accounts + gathering.accounts + committing.accounts,
         }
     }
 
@@ -215,13 +229,13 @@ impl Records {
         let (counts, new) = (self.counts(), &mut self.new_keys[0]);
         let (count, limit, new) = if dossier.is_about_a_stranger() {
             (counts.strangers, self.policy.stranger_limit, &mut new.strangers)
-        } else if !dossier.routes.is_empty() {
-            (counts.accounts, self.policy.route_limit, &mut new.accounts)
         } else {
             (counts.agents, self.policy.limit, &mut new.agents)
         };
-        (count < limit).then(|| {
-            *new += 1;
+        // Routes have had their room reserved.
+        let is_counted = dossier.routes.is_empty();
+        (count < limit || !is_counted).then(|| {
+            *new += usize::from(is_counted);
             self.next_row += 1;
             self.next_row - 1
         })
@@ -265,6 +279,8 @@ impl Records {
         (self.is_committing, self.forgets) = (true, [false, self.forgets[0]]);
         std::mem::swap(&mut self.gathering, &mut self.committing);
         self.new_keys = [Counts::default(), self.new_keys[0]];
+        self.note_senders.swap(0, 1);
+        self.routes.begin_commit();
         let row = |change: &Change| {
             (change.row, (!change.dossier.is_empty()).then(|| change.dossier.encode()))
         };
@@ -282,6 +298,13 @@ impl Records {
     ) {
         self.tables.set_storage_failing(!is_durable);
         (self.is_committing, self.new_keys[1], self.forgets[1]) = (false, Counts::default(), false);
+        self.routes.end_commit();
+        for sender in std::mem::take(&mut self.note_senders[1]) {
+            self.answer(
+                sender,
+                if is_durable { Reply::Accepted } else { Reason::StorageFailed.into() },
+            );
+        }
         let changes = std::mem::take(&mut self.committing);
         if !is_durable {
             changes
@@ -301,14 +324,16 @@ impl Records {
             let old = table.read(&key, |old| {
                 digests.change(&key, Some(old.items), items);
                 let list = Items::read(&mut Reader::new(old.items));
-                self.accounts -= usize::from(list.is_ok_and(|list| list.has(Kind::Route)));
+                if list.is_ok_and(|list| list.has(Kind::Route)) {
+                    self.routes.held.remove(&decode(old).routes);
+                }
                 list.is_ok_and(|list| list.has(Kind::Evidence)).then(|| decode(old))
             });
             let old_with_ledger = old.unwrap_or_else(|| {
                 digests.change(&key, None, items);
                 None
             });
-            self.accounts += usize::from(!dossier.routes.is_empty());
+            self.routes.held.add(&dossier.routes);
             let was_stranger = old_with_ledger.as_ref().is_some_and(Dossier::is_about_a_stranger);
             self.strangers = (self.strangers + usize::from(dossier.is_about_a_stranger()))
                 .saturating_sub(was_stranger.into());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use iacp_planes::{Held, RecordTable};
 use iacp_proto::record::Record;
+use iacp_proto::routes::Usage;
 use iacp_proto::trust::Dossier;
 use iacp_proto::{Eid, Key};
 
@@ -28,6 +29,8 @@ pub enum Note {
     Conflict(u64),
     /// The node's messages in its last round on the first label with this registry key.
     Votes(Key),
+    /// The routing record of the super-node with this NodeID.
+    RoutingRecord(Eid),
 }
 
 impl Note {
@@ -42,6 +45,7 @@ impl Note {
             Self::Liabilities(host) => format!("liabilities/{host}"),
             Self::Conflict(number) => format!("conflict/{number}"),
             Self::Votes(registry) => format!("votes/{registry:?}"),
+            Self::RoutingRecord(node) => format!("routing-record/{node}"),
         }
     }
 
@@ -53,6 +57,7 @@ impl Note {
             Some(("votes", registry)) => {
                 registry.parse().ok().map(|Eid(bytes)| Self::Votes(Key(bytes)))
             }
+            Some(("routing-record", node)) => node.parse().ok().map(Self::RoutingRecord),
             Some(("conflict", number)) => number.parse().ok().map(Self::Conflict),
             _ => [Self::Newborn, Self::CaughtUp, Self::Restored, Self::Peers]
                 .into_iter()
@@ -86,8 +91,7 @@ pub struct Saved {
     pub ledgers: Vec<Key>,
     /// How many of them have no record.
     pub strangers: usize,
-    /// The keys that are Meshline accounts.
-    pub accounts: usize,
+    pub routes: Usage,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -106,13 +110,14 @@ impl Saved {
         // A commit that reported failure may have reached the disk, so a key can have two rows.
         let earlier = table.read(&key, |earlier| Dossier::decode(earlier.items).ok()).flatten();
         self.strangers -= usize::from(earlier.as_ref().is_some_and(Dossier::is_about_a_stranger));
-        self.accounts += usize::from(earlier.is_none() && !dossier.routes.is_empty());
+        earlier.iter().for_each(|earlier| self.routes.remove(&earlier.routes));
         if earlier.is_some_and(|earlier| dossier.merge_all(&earlier)) {
             table.put(key, Held { items: &dossier.encode(), ..held });
         } else {
             table.put(key, held);
         }
         self.strangers += usize::from(dossier.is_about_a_stranger());
+        self.routes.add(&dossier.routes);
         self.ledgers.extend((!dossier.ledger.is_empty()).then_some(key));
         Ok(())
     }

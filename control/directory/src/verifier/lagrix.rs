@@ -1,34 +1,47 @@
 //! Wallets' credentials, in handshakes and for clients, and super-nodes' routing records.
 
-use iacp_planes::{HandshakeJob, Requester, SuperNodeJob, SuperNodeStep, ToWorker};
+use iacp_planes::{HandshakeJob, Offer, Requester, SuperNodeJob, SuperNodeStep, ToWorker};
 use iacp_proto::lagrix::{Credential, Judgement, RoutingRecord};
 use iacp_proto::ticket::Granted;
 use iacp_proto::wire::{Reason, Reply};
-use iacp_proto::{Eid, Now};
+use iacp_proto::{Eid, Key, Now};
 
 use super::Verifier;
 
 impl Verifier {
-    /// The ticket is held by the NodeID, so that workers never see a wallet or its node key.
+    /// The ticket is held by the NodeID, for as long as its node key speaks for that.
     pub(super) fn grant_to_wallet(
         &self,
         job: &HandshakeJob,
         granted: Granted,
         credential: &Credential,
     ) -> ToWorker {
-        let holder = Some(credential.node_id());
+        let (holder, node_key) = (Some(credential.node_id()), Some(credential.node_key.into()));
         match self.judge(job.requester, credential) {
-            Ok(()) => ToWorker::Grant(job.requester, Box::new(Granted { holder, ..granted })),
+            Ok(()) => {
+                ToWorker::Grant(job.requester, Box::new(Granted { holder, node_key, ..granted }))
+            }
             Err(reason) => ToWorker::Reply(job.requester, reason.into()),
         }
     }
 
     pub(super) fn serve_super_node(&self, now: Now, job: &SuperNodeJob) {
-        let result = match &job.step {
-            SuperNodeStep::Vouch(credential) => self.judge(job.requester, credential),
-            SuperNodeStep::Store(member, record) => self.keep_record(now, member, record),
+        let requester = job.requester;
+        let served = match &job.step {
+            SuperNodeStep::Vouch(credential) => self
+                .judge(requester, credential)
+                .map(|()| self.fabric.reply(requester, Reply::Accepted)),
+            SuperNodeStep::Store(member, record) => {
+                self.check_record(now, member, record).and_then(|()| {
+                    self.send_offer(
+                        requester,
+                        Key(member.0),
+                        Offer::RoutingRecord(Box::new(*record)),
+                    )
+                })
+            }
         };
-        self.fabric.reply(job.requester, result.map_or_else(Reply::from, |()| Reply::Accepted));
+        served.unwrap_or_else(|reason| self.fabric.reply(requester, reason.into()));
     }
 
     fn judge(&self, requester: Requester, credential: &Credential) -> Result<(), Reason> {
@@ -45,7 +58,7 @@ impl Verifier {
     }
 
     /// A member stores only its own record, so the table is no larger than the registry.
-    fn keep_record(&self, now: Now, member: &Eid, record: &RoutingRecord) -> Result<(), Reason> {
+    fn check_record(&self, now: Now, member: &Eid, record: &RoutingRecord) -> Result<(), Reason> {
         let view = self.tables.view();
         let book = view.membership.super_nodes().ok_or(Reason::NotMember)?;
         let latest_ms = now.after(RoutingRecord::TTL + self.policy.clock_skew).unix_ms;
@@ -58,7 +71,6 @@ impl Verifier {
         } else if !record.is_authentic(&self.network) {
             Err(Reason::BadSignature)
         } else {
-            book.keep_record(*record);
             Ok(())
         }
     }

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use iacp_planes::{
-    Fabric, Fetched, HandshakeJob, Offer, Origin, Rejected, StoreJob, Tables, ToWorker, Verified,
-    View, WorkerLanes,
+    Fabric, Fetched, HandshakeJob, Offer, Origin, Rejected, Requester, StoreJob, Tables, ToWorker,
+    Verified, View, WorkerLanes,
 };
 use iacp_proto::record::{Policy, Record};
 use iacp_proto::signature::Memo;
@@ -213,6 +213,14 @@ impl Verifier {
                 .check(self.policy.work_bits)?;
         }
         Ok(())
+    }
+
+    /// For an offer that owes no work. Control answers once it is on disk.
+    fn send_offer(&self, requester: Requester, key: Key, offer: Offer) -> Result<(), Reason> {
+        let origin = Origin::Submitted(requester);
+        let has_room = self.fabric.verified.push(Verified { key, offer, origin, owes_work: false });
+        self.fabric.control_bell.ring();
+        has_room.then_some(()).ok_or(Reason::Busy)
     }
 
     fn reject_copy(&self, pull: Option<u32>, is_forged: bool) {

@@ -6,10 +6,11 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use iacp_meshline::{Checker, Context, Invalid, RelayId};
-use iacp_planes::{Offer, Origin, RouteJob, RouteStep, Verified};
+use iacp_meshline::{Checker, Context, Invalid, RelayId, Route};
+use iacp_planes::{Offer, RouteJob, RouteStep};
 use iacp_proto::routes::{Pass, Proven, Question, Relays, Routes, Submission, encode_context};
-use iacp_proto::wire::{Reason, Reply};
+use iacp_proto::trust::Dossier;
+use iacp_proto::wire::{MAX_CONTACTS, Reason, Reply};
 use iacp_proto::{Eid, Key, Network, Now};
 
 use super::Verifier;
@@ -50,16 +51,20 @@ impl RouteRules {
         if route.contents().context != self.context {
             return Err(Reason::OtherContext);
         }
-        route.terms().check_times(now_s, self.clock_skew.as_secs()).map_err(|it| match it {
-            Invalid::Expired => Reason::Expired,
-            _ => Reason::FutureRoute,
-        })?;
+        self.check_times(now_s, &route)?;
         self.check_pass(now_s, network, holder.zip(pass))?;
         let relay = self.relay(route.terms().relay_id, now_s)?;
         let proven = Proven::new(route, relay.key());
         duty(&proven.key())?;
         proven.route().check_signatures(&relay).map_err(|_| Reason::BadSignature)?;
         Ok(proven)
+    }
+
+    fn check_times(&self, now_s: u64, route: &Route) -> Result<(), Reason> {
+        route.terms().check_times(now_s, self.clock_skew.as_secs()).map_err(|it| match it {
+            Invalid::Expired => Reason::Expired,
+            _ => Reason::FutureRoute,
+        })
     }
 
     fn relay(&self, relay: RelayId, now_s: u64) -> Result<Arc<Checker>, Reason> {
@@ -133,12 +138,27 @@ impl Verifier {
         } else {
             let proven = Proven::parse(&job.bytes).map_err(|_| Reason::Malformed)?;
             duty(&proven.key())?;
+            self.check_sender(now.unix_ms / 1000, job.holder, &proven)?;
             (proven.key(), self.check_copied_routes(now, Routes::from_iter([proven]))?)
         };
-        let (offer, origin) = (Offer::Routes(routes), Origin::Submitted(job.requester));
-        let has_room = self.fabric.verified.push(Verified { key, offer, origin, owes_work: false });
-        self.fabric.control_bell.ring();
-        has_room.then_some(()).ok_or(Reason::Busy)
+        self.send_offer(job.requester, key, Offer::Routes(routes))
+    }
+
+    /// In an open overlay anyone can send a copy. Only a node near the key can have been its
+    /// replica, so news from any other must be as current as a submission.
+    fn check_sender(&self, now_s: u64, sender: Option<Eid>, copy: &Proven) -> Result<(), Reason> {
+        let (view, key) = (self.tables.view(), copy.key());
+        let is_near = |node| view.duty.placement.closest(&key, MAX_CONTACTS).any(|it| *it == node);
+        if !view.membership.is_open() || sender.is_some_and(is_near) {
+            return Ok(());
+        }
+        let held = self.tables.records.read(&key, |held| Dossier::decode(held.items).ok());
+        if held.flatten().unwrap_or_default().routes.merge(&Routes::from_iter([copy.clone()])) {
+            let rules = self.route_rules()?;
+            rules.check_times(now_s, copy.route())?;
+            rules.relay(copy.route().terms().relay_id, now_s)?;
+        }
+        Ok(())
     }
 
     /// Routes that this node will never take count as none, or it could never catch up.

@@ -311,6 +311,7 @@ impl Pipeline {
                 let id = self.tickets.insert(
                     granted.keys,
                     granted.holder,
+                    granted.node_key,
                     self.guard.open_account(granted.holder.as_ref()),
                     to.path.peer,
                     now.uptime + granted.lifetime,

@@ -91,7 +91,9 @@ impl Pipeline {
             let cause = (Outcome::UnknownTicket, Reason::UnknownTicket);
             return self.turn_away(now, &envelope, header.token, datagram, cause, outbox);
         };
-        if issued.is_barred(&self.service.node.tables.barred) {
+        if issued.is_barred(&self.service.node.tables.barred)
+            || issued.node_key.as_ref().is_some_and(|key| self.service.is_void(issued.holder, key))
+        {
             self.tickets.remove(sealing.ticket);
             let cause = (Outcome::Barred, Reason::UnknownTicket);
             return self.turn_away(now, &envelope, header.token, datagram, cause, outbox);

@@ -33,6 +33,8 @@ pub struct Issued {
     pub ticket: Ticket,
     pub window: ReplayWindow,
     pub holder: Option<Eid>,
+    /// Of a super-node. Boxed by the verify thread, so that other tickets stay small.
+    pub node_key: Option<Box<Eid>>,
     pub account: Account,
     /// The last address that a token proved for this ticket.
     pub proven: SocketAddr,
@@ -85,6 +87,7 @@ impl TicketTable {
         &mut self,
         keys: TicketKeys,
         holder: Option<Eid>,
+        node_key: Option<Box<Eid>>,
         account: Account,
         proven: SocketAddr,
         expires_at: Duration,
@@ -98,6 +101,7 @@ impl TicketTable {
             ticket,
             window,
             holder,
+            node_key,
             account,
             proven,
             was_used: false,

@@ -87,6 +87,8 @@ pub enum Failure {
     OtherRoster,
     #[error("the nodes have different `[quorum]` settings")]
     OtherTerms,
+    #[error("the node has yet to store the latest that another has shown")]
+    Behind,
     #[error("too many requests are in flight")]
     Overloaded,
     #[error("the node is not an active super-node of the registry")]

@@ -178,6 +178,26 @@ impl Read {
             .collect()
     }
 
+    /// Like [`Read::take_stale`], but their answers no longer count, and each owes another.
+    pub fn recall_stale(&mut self) -> Vec<Eid> {
+        let stale = self.take_stale();
+        if !stale.is_empty() {
+            // Of two rivals, no one replica may have shown both.
+            let dossier = self.best();
+            let (items, unrepaired) = (dossier.encode(), Vec::new());
+            self.groups.retain(|group| !group.unrepaired.is_empty());
+            self.groups.push(Group {
+                items,
+                dossier,
+                is_authentic: Some(true),
+                size: 0,
+                unrepaired,
+            });
+        }
+        self.pending += stale.len();
+        stale
+    }
+
     fn authentic(&self) -> impl Iterator<Item = &Group> {
         self.groups.iter().filter(|group| group.is_authentic == Some(true))
     }

@@ -34,7 +34,8 @@ pub struct Policy {
     pub limit: usize,
     /// Keys, beside those, of which the node holds evidence and no record.
     pub stranger_limit: usize,
-    /// [Meshline](meshline.md) accounts, beside those. None is ever forgotten.
+    /// KiB of [Meshline routes](meshline.md#room), beside those; a plain route takes one. One relay
+    /// gets at most half.
     pub route_limit: usize,
     /// How long a key is kept after its last offence, at least 30 days. Revoked and slashed keys
     /// are kept for good. The draft's T_ledger.

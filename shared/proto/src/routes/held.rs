@@ -42,6 +42,11 @@ impl Proven {
         self.key
     }
 
+    /// What it counts for against a limit: its document's size, rounded up.
+    pub fn kib(&self) -> usize {
+        self.route.document().len().div_ceil(1024)
+    }
+
     pub fn is_authentic(&self) -> bool {
         self.relay_key.checker().is_some_and(|relay| self.route.check_signatures(&relay).is_ok())
     }
@@ -78,6 +83,10 @@ impl Routes {
 
     pub fn key(&self) -> Option<Key> {
         self.0.first().map(Proven::key)
+    }
+
+    pub fn kib(&self) -> usize {
+        self.0.iter().map(Proven::kib).sum()
     }
 
     /// The floor.

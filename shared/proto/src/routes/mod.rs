@@ -6,6 +6,7 @@
 mod held;
 mod relays;
 mod submission;
+mod usage;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ pub use held::{Proven, Routes};
 use iacp_meshline::{Context, Route, ScriptHash};
 pub use relays::{Question, Relay, Relays, Unusable};
 pub use submission::{Pass, Submission};
+pub use usage::Usage;
 
 use crate::wire::{Malformed, Reader};
 

@@ -98,6 +98,8 @@ pub struct Responder {
 pub struct Granted {
     pub keys: TicketKeys,
     pub holder: Option<Eid>,
+    /// The key that was proved, where the holder is a NodeID.
+    pub node_key: Option<Box<Eid>>,
     pub lifetime: Duration,
     /// The second handshake message.
     pub noise: Vec<u8>,
@@ -146,7 +148,7 @@ impl Responder {
         let noise = write(&mut state, &lifetime_ms.to_be_bytes())?;
         let (to_node, from_node) = state.dangerously_get_raw_split();
         let keys = TicketKeys::new(&from_node, &to_node);
-        Ok((Granted { keys, holder, lifetime: self.lifetime, noise }, credential))
+        Ok((Granted { keys, holder, node_key: None, lifetime: self.lifetime, noise }, credential))
     }
 }
 

@@ -5,9 +5,17 @@ use iacp_proto::lagrix::{Credential, RoutingRecord};
 use iacp_proto::wire::{Items, Malformed, Reply};
 use iacp_proto::{Eid, Key, Now};
 
-use super::{Asker, Response, Service, answer, later, malformed};
+use super::{Asker, Response, Service, answer, later, malformed, unavailable};
 
 impl Service {
+    /// Whether a super-node's key has been revoked, or replaced by its wallet.
+    #[inline(never)]
+    pub fn is_void(&self, node: Option<Eid>, node_key: &Eid) -> bool {
+        let latest = node.and_then(|node| self.view.membership.key_of(&node));
+        latest.is_some_and(|latest| latest != *node_key)
+            || self.node.tables.barred.contains(node_key)
+    }
+
     pub(super) fn credential(&self, body: &mut Vec<u8>) -> Response {
         match self.view.membership.super_nodes().and_then(|book| book.own_encoded()) {
             Some(own) => answer(Outcome::SuperNode, &Reply::Credential(own), body),
@@ -23,6 +31,10 @@ impl Service {
         let is_barred = book.credential_of(&node).is_some_and(|it| barred.contains(&it.node_key));
         book.read_record(&node, now.unix_ms, |items| {
             let items = if is_barred { Items::EMPTY.as_bytes() } else { items };
+            // Just after a start, it may not know yet whose records it has on disk.
+            if items == Items::EMPTY.as_bytes() && self.view.duty.earlier.is_none() {
+                return unavailable(body);
+            }
             answer(Outcome::SuperNode, &Reply::Value { roster_version: 0, items }, body)
         })
     }

@@ -2,10 +2,11 @@
 
 use super::{
     Completion, OPEN_RETRY, Operation, OperationId, Operations, Purpose, Step, Tally, Task,
+    VERSION_RETRY,
 };
 use crate::call::poll::Outcome;
 use crate::call::read::{Confirmed, Read};
-use crate::call::{Overlay, WriteError};
+use crate::call::{Failure, Overlay, WriteError};
 use crate::wire::{Kind, Request};
 use crate::{Eid, Now};
 
@@ -102,6 +103,9 @@ impl Operations {
         let mut ripe: Vec<_> = stirred.into_iter().filter_map(take_ripe).collect();
         Read::authenticate(ripe.iter_mut().map(|(_, read)| read), overlay.authority());
         for (id, mut read) in ripe {
+            if matches!(self.open[&id].task, Task::ReadRoutes(_)) && !read.is_reported {
+                self.write_back(now, id, &mut read, overlay);
+            }
             match read.report() {
                 Some(Err(_)) if self.tries_again(now, id, overlay) => continue,
                 Some(result) => {
@@ -122,6 +126,28 @@ impl Operations {
                 _ => _ = self.open.remove(&id),
             }
         }
+    }
+
+    /// Meshline lets no revision be used before it is stored for good. So replicas that lack the
+    /// best answer are repaired and asked again, and count only once they have it.
+    fn write_back<T: From<Step>>(
+        &mut self,
+        now: Now,
+        id: OperationId,
+        read: &mut Read,
+        overlay: &mut Overlay<T>,
+    ) {
+        let (Operation { attempt, deadline, .. }, again) =
+            (&self.open[&id], now.uptime + VERSION_RETRY);
+        let stale = read.recall_stale();
+        for &replica in &stale {
+            if Some(again) < *deadline {
+                self.reasks.push_back((again, Purpose::Replica { id, attempt: *attempt, replica }));
+            } else {
+                read.absorb(now.unix_ms, replica, Err(Failure::Behind));
+            }
+        }
+        self.repair(now, id, stale, overlay);
     }
 
     pub(super) fn complete(&mut self, id: OperationId, completion: Completion) {

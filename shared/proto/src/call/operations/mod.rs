@@ -23,7 +23,7 @@ use crate::trust::{Dossier, Entry, Ledger};
 use crate::wire::{Items, Kind, Reader, Reason, Reply};
 use crate::{Eid, Key, Now};
 
-/// The wait before a replica under another roster version is asked again.
+/// The wait before a replica that is behind, or under another roster version, is asked again.
 const VERSION_RETRY: Duration = Duration::from_millis(50);
 /// In an open overlay, how long one set of replicas gets before they are looked up again.
 const OPEN_ATTEMPT: Duration = Duration::from_millis(1500);
