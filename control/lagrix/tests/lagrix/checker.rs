@@ -174,3 +174,18 @@ fn after_a_restart_saved_members_are_asked_about_outside_the_budget_and_keep_the
         !saved.contains(&lapsed)
     });
 }
+
+#[test]
+fn applicants_are_limited_in_all_and_by_prefix() {
+    let book = SuperNodes::new(Network::default(), REGISTRY, None);
+    let (applicants, mut wallets) = (book.take_applicants().unwrap(), (1..).map(credential));
+    let mut taken_from = |prefix: u8, count| {
+        for credential in wallets.by_ref().take(count) {
+            assert_eq!(book.judge(&credential, [10, 0, prefix, 1].into()), Judgement::Pending);
+        }
+        applicants.try_iter().count()
+    };
+    assert_eq!(taken_from(0, 9), 8);
+    assert_eq!((1..32).map(|prefix| taken_from(prefix, 8)).sum::<usize>(), 256 - 8);
+    assert_eq!(taken_from(32, 1), 0);
+}
