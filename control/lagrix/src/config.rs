@@ -107,8 +107,8 @@ impl Config {
                 function(),
                 self.function
             ))
-        } else if self.max_block_age < Duration::from_secs(1) {
-            Err("max_block_age must be at least 1s".into())
+        } else if !(Duration::from_secs(1)..=hour * 24 * 365).contains(&self.max_block_age) {
+            Err("max_block_age must be from 1s to 365days".into())
         } else if !(moment..=hour).contains(&self.recheck) {
             Err("recheck must be from 100ms to 1h".into())
         } else if !(moment..=hour / 60).contains(&self.rpc_timeout) {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use iacp_client::{Content, Network};
-use iacp_proto::call::Failure;
+use iacp_proto::Now;
+use iacp_proto::call::{Caller, Failure, Peer};
 use iacp_proto::wire::{Header, Kind, MessageType, Reason, Request, Token};
 
 use super::*;
@@ -45,4 +46,17 @@ fn the_longest_datagram_and_record_are_served_and_longer_ones_are_not() {
     }
     overlay.offer(0, &largest).unwrap();
     assert_eq!(overlay.held_by(0, largest.eid()), [largest]);
+}
+
+#[test]
+fn a_client_has_its_most_requests_open() {
+    let (now, node) = (Now::read(), identity("node").eid());
+    let mut caller = Caller::new(Network::default(), None, &mut rand::rng());
+    // It is never advanced, so nothing is sent.
+    for number in 1..=262_145 {
+        let peer = Peer::ticketed(node, HERE.parse().unwrap());
+        caller.call(now, peer, Request::Ping, PATIENCE, number);
+    }
+    assert!(matches!(caller.poll(), Some((262_145, Err(Failure::Overloaded)))));
+    assert!(caller.poll().is_none());
 }
