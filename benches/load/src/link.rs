@@ -18,7 +18,7 @@ pub struct Link {
 
 impl Link {
     /// The link of a local interface. Loopback and many virtual ones state no speed.
-    pub fn of_interface(interface: &str, server: SocketAddr) -> Option<Self> {
+    fn of_interface(interface: &str, server: SocketAddr) -> Option<Self> {
         let speed = std::fs::read_to_string(format!("/sys/class/net/{interface}/speed")).ok()?;
         let megabits_per_s = speed.trim().parse().ok().filter(|speed| *speed > 0)?;
         Some(Self { megabits_per_s, ipv6: server.is_ipv6() })

@@ -145,7 +145,7 @@ impl Step {
 }
 
 impl Report {
-    pub fn to_svg(&self) -> io::Result<String> {
+    fn to_svg(&self) -> io::Result<String> {
         plot::sweep(self).map_err(io::Error::other)
     }
 
