@@ -11,6 +11,7 @@ use crate::lagrix::Credential;
 use crate::names::Deed;
 use crate::record::Record;
 use crate::trust::Revocation;
+use crate::unnamed::Unnamed;
 use crate::wire::Reader;
 use crate::{Identity, Network, Roster};
 
@@ -295,7 +296,8 @@ pub fn write_durably(path: &Path, content: &[u8], mode: Mode) -> Result<(), File
     write_durably_with(path, mode, |file| file.write_all(content))
 }
 
-/// The same for what is too long to hold. If `fill` fails, no file is left.
+/// The same for what is too long to hold. If `fill` fails, no file is left. Where the file system
+/// can, a secret has no name until it is whole, so that not even a kill leaves a part of it.
 pub fn write_durably_with(
     path: &Path,
     mode: Mode,
@@ -303,20 +305,13 @@ pub fn write_durably_with(
 ) -> Result<(), FileError> {
     let write = || -> io::Result<()> {
         let folder = folder_of(path);
-        let mut builder = tempfile::Builder::new();
-        #[cfg(unix)]
-        if mode == Mode::Replace {
-            builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-        }
         // Named here, since the library's error would point at a temporary file instead.
         folder.metadata()?;
-        let mut file = builder.tempfile_in(folder)?;
-        fill(file.as_file_mut())?;
-        file.as_file().sync_all()?;
-        match mode {
-            Mode::Secret => file.persist_noclobber(path)?,
-            Mode::Replace => file.persist(path)?,
-        };
+        let fill = |file: &mut File| fill(file).and_then(|()| file.sync_all());
+        match (mode == Mode::Secret).then(|| Unnamed::create(folder)).flatten() {
+            Some(mut unnamed) => fill(&mut unnamed.0).and_then(|()| unnamed.link(path))?,
+            None => write_and_rename(path, mode, fill)?,
+        }
         #[cfg(unix)]
         File::open(folder)?.sync_all()?;
         Ok(())
@@ -325,4 +320,23 @@ pub fn write_durably_with(
         io::ErrorKind::AlreadyExists => FileError::new(path, "exists, and is never overwritten"),
         _ => FileError::new(path, error),
     })
+}
+
+fn write_and_rename(
+    path: &Path,
+    mode: Mode,
+    fill: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    if mode == Mode::Replace {
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    }
+    let mut file = builder.tempfile_in(folder_of(path))?;
+    fill(file.as_file_mut())?;
+    match mode {
+        Mode::Secret => file.persist_noclobber(path)?,
+        Mode::Replace => file.persist(path)?,
+    };
+    Ok(())
 }

@@ -21,6 +21,7 @@ pub mod signature;
 pub mod ticket;
 mod time;
 pub mod trust;
+mod unnamed;
 pub mod wire;
 
 pub use identity::{Eid, EidError, Identity};

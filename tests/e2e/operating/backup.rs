@@ -4,9 +4,10 @@ use std::fs;
 use std::io::{Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 
 use iacp_proto::wire::Reason;
-use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
+use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SIGXFSZ};
 use serde_json::json;
 
 use super::servers::{OPEN, Servers};
@@ -197,4 +198,14 @@ fn an_overlay_that_is_restored_as_a_whole_serves_and_decides_claims_again() {
     overlay.resolve(1, identity("agent-0").eid()).ok();
     overlay.cli(1, "name register org.first --key second.key").exits(exit::FAILED);
     overlay.cli(1, "name register org.second --key second.key").ok();
+}
+
+#[test]
+fn a_backup_that_is_killed_halfway_leaves_no_file_with_the_key() {
+    let overlay = holding(1, 100);
+    fs::create_dir(overlay.site.path("backups")).unwrap();
+    let launcher = "prlimit --core=0 --fsize=4096";
+    let backup = Process::spawn(overlay.site.command(launcher, "backup backups/b -c node-0.toml"));
+    assert_eq!(backup.wait().status.signal(), Some(SIGXFSZ as i32));
+    assert_eq!(names_in(&overlay, "backups"), [""; 0]);
 }
