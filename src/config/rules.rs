@@ -105,6 +105,11 @@ impl Config {
                 1..=iacp_api::Config::MAX_CONNECTIONS,
             ),
             ("api.streams", api.streams, 0..=iacp_client::Watcher::MAX_SUBSCRIPTIONS),
+            (
+                "api.streams_per_source",
+                api.streams_per_source,
+                0..=iacp_client::Watcher::MAX_SUBSCRIPTIONS,
+            ),
             ("api.stamp_bits", api.stamp_bits.into(), 0..=iacp_api::Config::MAX_STAMP_BITS.into()),
             rate("api.read_rate", api.read_rate),
             rate("api.write_rate", api.write_rate),

@@ -19,6 +19,8 @@ pub struct Config {
     pub connections_per_source: usize,
     /// Open watches. More get 503.
     pub streams: usize,
+    /// Open watches from one source.
+    pub streams_per_source: usize,
     /// Resolves a second from one source. A name counts as 8, and a search, a scrape or the OpenAPI
     /// document as 1,000.
     pub read_rate: u32,
@@ -42,8 +44,8 @@ impl Config {
     pub const MAX_STAMP_BITS: u8 = 24;
     pub const MAX_CONNECTIONS: usize = 1 << 20;
     /// A change to these takes a restart.
-    pub const FIXED_KEYS: [&str; 5] =
-        ["listen", "streams", "timeout", "stamp_bits", "publisher_key"];
+    pub const FIXED_KEYS: [&str; 6] =
+        ["listen", "streams", "streams_per_source", "timeout", "stamp_bits", "publisher_key"];
 }
 
 /// The config in force. Clones share it.
@@ -71,7 +73,8 @@ impl Default for Config {
             listen: None,
             connections: 4096,
             connections_per_source: 2048,
-            streams: 1024,
+            streams: 2048,
+            streams_per_source: 1024,
             read_rate: 250_000,
             write_rate: 1000,
             client_timeout: Duration::from_secs(30),

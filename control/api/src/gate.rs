@@ -4,16 +4,21 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use iacp_proto::routing::source_of;
+use tokio::sync::Semaphore;
 
 use crate::Settings;
+use crate::errands::{Kind, Line};
 
 /// Connections beyond the limits that still get one answer, so that probes pass on a full node and
 /// other callers hear why they do not.
 pub const SPARE_CONNECTIONS: usize = 64;
 const SPARE_PER_SOURCE: usize = 16;
+/// Resolves of one source that have begun or wait to.
+pub const RESOLVES_PER_SOURCE: usize = 16_384;
 /// A source may spend this much of its rate at once.
 const BURST: Duration = Duration::from_secs(1);
 
@@ -36,7 +41,15 @@ impl Budget {
     }
 }
 
+/// What one source may hold at a time, so that it cannot take all that the others need.
+pub struct Share {
+    pub resolves: Semaphore,
+    pub streams: Arc<Semaphore>,
+    pub errands: [Line; <Kind as strum::EnumCount>::COUNT],
+}
+
 struct Source {
+    share: Rc<Share>,
     connections: usize,
     spares: usize,
     /// When all that it has asked so far is paid for.
@@ -44,6 +57,15 @@ struct Source {
 }
 
 impl Source {
+    fn new(now: Instant, streams: usize) -> Self {
+        let share = Rc::new(Share {
+            resolves: Semaphore::new(RESOLVES_PER_SOURCE),
+            streams: Arc::new(Semaphore::new(streams)),
+            errands: Default::default(),
+        });
+        Self { share, connections: 0, spares: 0, paid_at: [now; _] }
+    }
+
     fn is_forgettable(&self, now: Instant) -> bool {
         self.connections + self.spares == 0 && self.paid_at.iter().all(|at| *at <= now)
     }
@@ -68,6 +90,7 @@ struct State {
 pub struct Pass {
     gate: Rc<Gate>,
     source: IpAddr,
+    pub share: Rc<Share>,
     /// It is over a limit.
     pub is_spare: bool,
 }
@@ -88,8 +111,9 @@ impl Gate {
             *sweep_at = sources.len() * 2 + SPARE_CONNECTIONS;
         }
         let key = source_of(address);
-        let source =
-            sources.entry(key).or_insert(Source { connections: 0, spares: 0, paid_at: [now; _] });
+        let source = sources
+            .entry(key)
+            .or_insert_with(|| Source::new(now, self.settings.get().streams_per_source));
         let is_spare = *connections >= self.settings.get().connections
             || source.connections >= self.settings.get().connections_per_source;
         if !is_spare {
@@ -99,7 +123,7 @@ impl Gate {
         } else {
             return None;
         }
-        Some(Pass { gate: self.clone(), source: key, is_spare })
+        Some(Pass { gate: self.clone(), source: key, share: source.share.clone(), is_spare })
     }
 }
 

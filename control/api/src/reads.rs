@@ -15,15 +15,15 @@ use serde_json::json;
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
 use crate::Finding;
-use crate::errands::Errands;
-use crate::gate::{Budget, Pass};
+use crate::errands::{Errands, Kind};
+use crate::gate::{Budget, Pass, RESOLVES_PER_SOURCE};
 use crate::reply::{self, JSON, Rejection};
 use crate::routes::{Api, ERRAND_COST, Handled, Request, charge, parameters};
 
 const MAX_SUBJECTS: usize = 256;
 const MAX_LIST_BYTES: usize = 32 << 10;
 /// Resolves that have begun or wait to. In an outage they would pile up.
-const MAX_UNDER_WAY: usize = 16_384;
+const MAX_UNDER_WAY: usize = 2 * RESOLVES_PER_SOURCE;
 /// A name takes a read for each label and for each key on its chain.
 const NAME_COST: u32 = 8;
 /// Keeps proxies from closing a quiet stream, and finds out readers that have gone.
@@ -52,7 +52,7 @@ impl Reads {
             under_way: Semaphore::new(MAX_UNDER_WAY),
             streams: Arc::new(Semaphore::new(max_streams)),
             max_streams,
-            searches: Errands::new("searches"),
+            searches: Errands::new(Kind::Searches),
         }
     }
 
@@ -60,11 +60,17 @@ impl Reads {
         self.max_streams - self.streams.available_permits()
     }
 
-    fn admit(&self, pass: &Pass, subjects: &[Subject]) -> Result<SemaphorePermit<'_>, Rejection> {
+    fn admit<'a>(
+        &'a self,
+        pass: &'a Pass,
+        subjects: &[Subject],
+    ) -> Result<[SemaphorePermit<'a>; 2], Rejection> {
         let cost = |subject| if matches!(subject, &Subject::Name(_)) { NAME_COST } else { 1 };
         charge(pass, Budget::Reads, subjects.iter().map(cost).sum())?;
         let full = |_| Rejection::unavailable("too many resolves are under way");
-        self.under_way.try_acquire_many(subjects.len() as u32).map_err(full)
+        let take =
+            |places: &'a Semaphore| places.try_acquire_many(subjects.len() as u32).map_err(full);
+        Ok([take(&pass.share.resolves)?, take(&self.under_way)?])
     }
 }
 
@@ -100,8 +106,14 @@ impl Api {
     pub fn watch(&self, pass: &Pass, request: &Request) -> Handled {
         let (subject, follow) = (subject_in(request)?, follows(request)?);
         drop(self.reads.admit(pass, std::slice::from_ref(&subject))?);
-        let full = |_| Rejection::unavailable("too many watches: see api.streams");
-        let place = self.reads.streams.clone().try_acquire_owned().map_err(full)?;
+        let take = |places: &Arc<Semaphore>, key| {
+            let full = |_| Rejection::unavailable(format_args!("too many watches: see api.{key}"));
+            places.clone().try_acquire_owned().map_err(full)
+        };
+        let place = [
+            take(&pass.share.streams, "streams_per_source")?,
+            take(&self.reads.streams, "streams")?,
+        ];
         let (sender, latest) = watch::channel(None);
         let tell = move |update: &Update| _ = sender.send(Some(update.clone()));
         let subscription = self.reads.watcher.watch(subject.clone(), follow, tell);
@@ -139,7 +151,7 @@ impl Api {
         charge(pass, Budget::Reads, ERRAND_COST)?;
         let host = self.host.clone();
         let search =
-            self.reads.searches.run(move || {
+            self.reads.searches.run(pass, move || {
                 let page = host.agents(&query)?;
                 Some(page.map(|page| {
                     format!("{}\n", json!({ "agents": page.agents, "next": page.next }))

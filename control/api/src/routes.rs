@@ -13,7 +13,7 @@ use hyper::{Method, StatusCode};
 use iacp_client::Watcher;
 use serde_json::json;
 
-use crate::errands::Errands;
+use crate::errands::{Errands, Kind};
 use crate::gate::{Budget, Gate, Pass};
 use crate::overlay::Overlay;
 use crate::reads::Reads;
@@ -111,7 +111,7 @@ impl Api {
             reads: Reads::new(watcher, config.streams),
             writes: Writes::default(),
             tally: RefCell::default(),
-            scrapes: Errands::new("scrapes"),
+            scrapes: Errands::new(Kind::Scrapes),
             settings,
         }
     }
@@ -179,7 +179,7 @@ impl Api {
             .is(self.settings.get().connections);
         out.gauge("api_streams", "Open watches.").is(self.reads.streams());
         self.tally.borrow().expose(&mut out);
-        let text = self.scrapes.run(move || {
+        let text = self.scrapes.run(pass, move || {
             host.measure(&mut out);
             out.render()
         });

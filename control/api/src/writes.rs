@@ -10,7 +10,7 @@ use iacp_proto::call::Failure;
 use iacp_proto::wire::{Reason, Refusal};
 use serde_json::Value;
 
-use crate::errands::Errands;
+use crate::errands::{Errands, Kind};
 use crate::gate::{Budget, Pass};
 use crate::reply::{self, Rejection, Response};
 use crate::routes::{Api, Handled, Request, charge};
@@ -29,7 +29,7 @@ pub struct Writes {
 
 impl Default for Writes {
     fn default() -> Self {
-        let (stamps, revocations) = (Errands::new("stamps"), Errands::new("revocations"));
+        let (stamps, revocations) = (Errands::new(Kind::Stamps), Errands::new(Kind::Revocations));
         Self { stamps, revocations, filer: Arc::default() }
     }
 }
@@ -51,7 +51,7 @@ impl Api {
                 break;
             };
             let network = network.clone();
-            record = self.writes.stamps.run(move || record.stamped(&network, bits)).await?;
+            record = self.writes.stamps.run(pass, move || record.stamped(&network, bits)).await?;
             result = self.overlay.store(record.clone()).await;
         }
         Ok(conclude(result, |result| self.host.stored(eid, result)))
@@ -62,7 +62,7 @@ impl Api {
         let revocation = Revocation::from_submission(&body).map_err(Rejection::bad_request)?;
         let (eid, config, filer) =
             (revocation.eid(), self.overlay.config.clone(), self.writes.filer.clone());
-        let filing = self.writes.revocations.run(move || {
+        let filing = self.writes.revocations.run(pass, move || {
             let mut filer = filer.lock().expect("a panic aborts");
             let client = filer.take().map_or_else(|| Client::connect(config), Ok)?;
             filer.insert(client).submit_revocation(revocation)

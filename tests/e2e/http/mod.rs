@@ -5,6 +5,7 @@ mod limits;
 mod monitoring;
 mod probes;
 mod reads;
+mod shares;
 mod writes;
 
 use crate::harness::*;
