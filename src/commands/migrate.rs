@@ -107,7 +107,7 @@ impl Send {
             content,
             ttl: self.ttl.unwrap_or(DEFAULT_TTL),
         };
-        let Departed { ticket, sessions, bytes, stream_time } =
+        let Departed { ticket, sessions, bytes, stream_time, unmarked } =
             iacp_migrate::send(&mut client, departure)?;
         let (eid, locator) =
             (ticket.eid(), ticket.content().locator.context("the ticket has no locator")?);
@@ -119,6 +119,9 @@ impl Send {
             &fields,
             format!("{eid} has moved to {locator}, with {sessions} sessions and {bytes} bytes"),
         );
+        if let Some(error) = unmarked {
+            eprintln!("warning: remove the old folder, which could not be marked: {error}");
+        }
         eprintln!("If its key may have leaked, revoke it: a move does not take it from anyone.");
         Ok(())
     }

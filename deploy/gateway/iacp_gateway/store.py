@@ -30,8 +30,15 @@ class Store:
     """For one thread at a time."""
 
     def __init__(self, folder: Path):
+        if (mark := Path(f"{folder.resolve()}.moved")).exists():
+            raise ValueError(
+                f"{mark} says that the agent has moved, so {folder} lacks the receipts"
+                " spent since; move the agent back instead"
+            )
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._db = sqlite3.connect(folder / "gateway.sqlite", check_same_thread=False)
+        # The folder may be older, and open to others. SQLite's journal gets this mode too.
+        (file := folder / "gateway.sqlite").touch(mode=0o600)
+        self._db = sqlite3.connect(file, check_same_thread=False)
         self._db.executescript(SCHEMA)
 
     def spend(self, nonces: list[str], until: float, now: float) -> None:

@@ -10,7 +10,7 @@ use iacp_session::Portable;
 use iacp_session::stream::{Inbox, Queue};
 use walkdir::WalkDir;
 
-use crate::{Error, Heading, at, state};
+use crate::{Error, Heading, at, moved_mark, state};
 
 pub struct Berth {
     destination: PathBuf,
@@ -79,6 +79,8 @@ impl Berth {
     }
 
     pub fn release(&self) -> Result<(), Error> {
+        // The agent may have left a folder of this name before.
+        _ = fs::remove_file(moved_mark(&self.destination));
         rename(&self.work.join("stored/state"), &self.destination)?;
         _ = remove(&self.work);
         Ok(())

@@ -15,7 +15,7 @@ mod send;
 mod state;
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use iacp_proto::files::FileError;
@@ -82,4 +82,9 @@ impl From<io::Error> for Error {
 
 fn at<E: ToString>(path: &Path) -> impl FnOnce(E) -> Error {
     move |error| FileError::new(path, error).into()
+}
+
+/// The file beside a state folder which says that the agent has left it.
+fn moved_mark(folder: &Path) -> PathBuf {
+    folder.components().as_path().with_added_extension("moved")
 }

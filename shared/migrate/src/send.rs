@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use iacp_client::{Client, Content, Eid, Identity, Publication, Record};
 use iacp_proto::Now;
+use iacp_proto::files::{FileError, Mode, write_durably};
 
 use crate::conduit::{Conduit, OUT_OF_ORDER, Side, Step};
 use crate::node::Node;
-use crate::{Error, Heading, PATIENCE, state};
+use crate::{Error, Heading, PATIENCE, at, moved_mark, state};
 
 /// The backup syncs the files one by one, which for the most that may move can take minutes.
 const SYNC_TIME_PER_FILE: Duration = Duration::from_millis(20);
@@ -20,6 +21,7 @@ pub struct Departure<'a> {
     /// The gateway socket of the node that hosts the agent now.
     pub socket: &'a Path,
     /// Each file under this folder is an entry of `ese_state`. None is changed or removed.
+    /// After the move, the file `FOLDER.moved` beside it tells a gateway that it is out of date.
     pub state: &'a Path,
     /// Only the holder of this key can read the stream.
     pub backup: Eid,
@@ -37,6 +39,8 @@ pub struct Departed {
     pub bytes: u64,
     /// From the stream's first byte until the backup had it on disk.
     pub stream_time: Duration,
+    /// Why the old folder could not be marked as out of date.
+    pub unmarked: Option<FileError>,
 }
 
 /// Moves the agent. Its callers' messages are dropped while the state is under way.
@@ -46,6 +50,7 @@ pub fn send(client: &mut Client, departure: Departure<'_>) -> Result<Departed, E
     let Departure { agent, iat, socket, state, backup, backup_addresses, content, ttl } = departure;
     // All that can fail or take time comes before the freeze.
     state::list(state)?;
+    let mark = moved_mark(&state.canonicalize().map_err(at(state))?);
     let mut node = Node::connect(socket)?;
     let mut conduit = Conduit::open(
         dial(backup_addresses)?,
@@ -85,8 +90,10 @@ pub fn send(client: &mut Client, departure: Departure<'_>) -> Result<Departed, E
     let published = client.store(ticket.clone());
     let committed = conduit.send(&Step::Commit {}).and_then(|()| conduit.expect(Step::Active {}));
     committed.map_err(|error| Error::Unconfirmed(error.into()))?;
+    let words = format!("{} has moved to {locator}\n", agent.eid());
+    let unmarked = write_durably(&mark, words.as_bytes(), Mode::Replace).err();
     published.map_err(|error| Error::Unpublished(locator, error.into()))?;
-    Ok(Departed { ticket, sessions: sessions.len(), bytes, stream_time })
+    Ok(Departed { ticket, sessions: sessions.len(), bytes, stream_time, unmarked })
 }
 
 fn dial(addresses: &[SocketAddr]) -> Result<TcpStream, Error> {

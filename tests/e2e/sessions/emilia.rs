@@ -17,10 +17,14 @@ fn python(overlay: &Overlay, arguments: &str) -> Process {
 }
 
 /// Hosts `agent.key` at `node`.
-pub fn serve(overlay: &Overlay, node: usize, flags: &str) -> Process {
+pub fn spawn(overlay: &Overlay, node: usize, flags: &str) -> Process {
     let place = format!("--socket gateway-{node}.sock --state state-{node}");
-    let mut gateway =
-        python(overlay, &format!("-m iacp_gateway serve --key agent.key {place} {flags}"));
+    python(overlay, &format!("-m iacp_gateway serve --key agent.key {place} {flags}"))
+}
+
+/// The same, and waits until the node knows.
+pub fn serve(overlay: &Overlay, node: usize, flags: &str) -> Process {
+    let mut gateway = spawn(overlay, node, flags);
     gateway.await_output("registered");
     gateway
 }

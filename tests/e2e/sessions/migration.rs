@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::os::unix::fs::MetadataExt;
 
 use rand::Rng;
 
@@ -238,12 +239,28 @@ fn a_state_that_inflates_past_the_limit_is_refused_unread_under_a_memory_cap() {
 }
 
 #[test]
+fn the_folder_that_an_agent_has_left_is_marked_until_the_agent_arrives_there_again() {
+    let hosts = Hosts::new();
+    let marks = || [0, 1].map(|it| hosts.overlay.site.path(&format!("state-{it}.moved")).exists());
+    for (old, new) in [(0, 1), (1, 0)] {
+        let _echo = Echo::at(&hosts.overlay, old, "agent");
+        let (receiver, address) = hosts.receive("", new, &format!("--state state-{new}"));
+        hosts.send(old, &format!("state-{old}/"), "backup", address).wait().ok();
+        receiver.wait().ok();
+        assert_eq!(marks(), [old == 0, old == 1]);
+        fs::remove_dir_all(hosts.overlay.site.path(&format!("state-{old}"))).unwrap();
+    }
+}
+
+#[test]
 #[ignore = "needs python3 with the emilia-verify package"]
 fn the_python_gateway_moves_with_its_sessions_state_and_its_spent_receipts() {
     let hosts = Hosts::new();
     let (overlay, pins) =
         (&hosts.overlay, format!("--issuer {}", hosts.overlay.site.key("issuer")));
     let old = emilia::serve(overlay, 0, &pins);
+    let mode = overlay.site.path("state-0/gateway.sqlite").metadata().unwrap().mode();
+    assert_eq!(mode & 0o77, 0, "the folder was there before, and is open to all");
     let mut session = overlay.client(0).open_session(&identity("caller"), hosts.agent).unwrap();
     let spent = emilia::receipt(overlay, "caller", "pay", "");
     assert_eq!(emilia::answer(&mut session, &spent, "pay"), "1: pay");
@@ -258,4 +275,6 @@ fn the_python_gateway_moves_with_its_sessions_state_and_its_spent_receipts() {
         "2: more"
     );
     assert_eq!(emilia::violation(overlay, &new, "caller", &spent).1["violation"], "replayed");
+    let stale = emilia::spawn(overlay, 0, &pins).wait().exits(exit::FAILED);
+    assert_mentions(&stale.stderr, &["state-0.moved"]);
 }
