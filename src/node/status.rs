@@ -147,6 +147,11 @@ pub(super) fn is_barred(tables: &Tables, node: &Eid) -> bool {
 }
 
 impl Observatory {
+    /// Whether control has stood still for more than this many times `dataplane.control_stall`.
+    pub fn has_stalled(&self, times: u32) -> bool {
+        self.facts.tables.since_heartbeat(Now::read().uptime) > self.control_stall * times
+    }
+
     pub fn status(&self) -> Status {
         let NodeFacts { eid, network, fabric, tables, .. } = &self.facts;
         let view = tables.view();
@@ -181,7 +186,7 @@ impl Observatory {
             barred: is_barred(tables, eid),
             clock: tables.clock(),
             catching_up: !view.duty.is_caught_up(),
-            stalled: tables.since_heartbeat(Now::read().uptime) > self.control_stall,
+            stalled: self.has_stalled(1),
             roster: view.membership.roster().map(|roster| RosterStatus {
                 admin: roster.admin(),
                 version: roster.version(),

@@ -4,7 +4,6 @@ mod metrics;
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use anyhow::Context;
 use iacp_api::{Exposition, Finding, Health, Host, Server, Settings};
@@ -57,7 +56,6 @@ impl Bound {
     ) -> anyhow::Result<()> {
         let host = Arc::new(Steward {
             observatory,
-            control_stall: config.dataplane.control_stall,
             settings: Settings::new(fit_to_open_files(&config.api)),
             policy: Mutex::new(config.records),
         });
@@ -86,7 +84,6 @@ fn fit_to_open_files(section: &iacp_api::Config) -> iacp_api::Config {
 
 pub(super) struct Steward {
     observatory: Arc<Observatory>,
-    control_stall: Duration,
     settings: Settings,
     policy: Mutex<Policy>,
 }
@@ -99,10 +96,6 @@ impl Steward {
 
     fn policy(&self) -> Policy {
         *self.policy.lock().expect("a panic aborts")
-    }
-
-    fn since_heartbeat(&self) -> Duration {
-        self.observatory.facts.tables.since_heartbeat(Now::read().uptime)
     }
 }
 
@@ -139,11 +132,11 @@ impl Host for Steward {
     }
 
     fn health(&self) -> Health {
-        let (facts, silence) = (&self.observatory.facts, self.since_heartbeat());
+        let facts = &self.observatory.facts;
         let view = facts.tables.view();
-        if silence > self.control_stall * FATAL_STALLS {
+        if self.observatory.has_stalled(FATAL_STALLS) {
             Health::Dead("stalled: the control thread has stood still for a long time")
-        } else if silence > self.control_stall {
+        } else if self.observatory.has_stalled(1) {
             Health::Unready("stalled: the control thread stands still")
         } else if is_barred(&facts.tables, &facts.eid) {
             Health::Unready("barred: the node's key is revoked or slashed")
@@ -168,7 +161,7 @@ impl Host for Steward {
             "control_stalled",
             "Whether workers refuse to vouch because control stands still.",
         )
-        .is(self.since_heartbeat() > self.control_stall);
+        .is(self.observatory.has_stalled(1));
         let gateway = self.observatory.federation.as_ref().and_then(|it| it.status().ok());
         gateway.iter().for_each(|gateway| metrics::of_federation(gateway, out));
     }
