@@ -254,7 +254,7 @@ fn next_steps(path: &Path, config: &Config, member: &str) -> String {
             format!(
                 "Next, start the first node of a new open overlay:\n  {run}\n\
                  Once there are others, add some of them to `bootstrap` in its config. Without that,\n\
-                 a restart that finds none of its saved peers begins a second overlay.\n"
+                 it cannot find its way back once its saved peers have gone.\n"
             )
         }
         None => format!("Next, join the overlay:\n  {run}\n"),

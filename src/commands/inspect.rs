@@ -11,7 +11,7 @@ use crate::node::{Conflicts, Peers, Plan, Status};
 use crate::output::{Failure, Output, headed_table, nonzero, row, table, timestamp};
 
 pub fn check(source: &ConfigSource, output: Output) -> Result<(), Failure> {
-    let plan = Plan::new(source.load()?)?;
+    let plan = Plan::load(source)?;
     let (evm, place) = super::supernode::check(&plan)?;
     let Plan { cores, backend, .. } = plan;
     let roles = cores.roles().map(|(role, cpus)| row![role, cpus]);

@@ -13,6 +13,9 @@ use crate::output::{Failure, Output};
 pub struct Run {
     #[command(flatten)]
     pub source: ConfigSource,
+    /// This node is the whole overlay, though it has lost its store or its peers. Give it once
+    #[arg(long)]
+    alone: bool,
     /// Stop when this parent process ends, however it ends
     #[arg(long, hide = true, value_name = "PID")]
     pub stop_with: Option<u32>,
@@ -20,7 +23,8 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, output: Output) -> Result<(), Failure> {
-        let plan = Plan::load(&self.source)?;
+        let mut plan = Plan::load(&self.source)?;
+        plan.is_alone = self.alone;
         let buffer_bytes = plan.config.dataplane.socket_buffer_bytes;
         serve(plan, self.stop_with, |node| {
             let status = node.status();

@@ -5,9 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
-use iacp_control::Store;
-use iacp_proto::Identity;
+use anyhow::{Context, bail, ensure};
+use iacp_control::{Charter, Note, Saved, Store};
+use iacp_proto::{Eid, Identity};
 
 use crate::config::Config;
 
@@ -63,7 +63,44 @@ pub fn load_or_create_node_key(config: &Config) -> anyhow::Result<Identity> {
         })?;
         let mut store = Store::open(&config.data_dir, &config.network)?;
         Identity::generate_worth(config.key_bits(), &mut rand::rng()).save(&path)?;
-        store.mark_newborn()?;
+        store.mark(Note::Newborn)?;
     }
     Ok(Identity::load(path)?)
+}
+
+/// Notes what the store cannot know by itself: that it has taken the place of a lost one, and that
+/// the operator calls this node the whole overlay.
+pub(super) fn settle_past(
+    config: &Config,
+    own: Eid,
+    is_alone: bool,
+    store: &mut Store,
+    saved: &mut Saved,
+) -> anyhow::Result<()> {
+    // The key in the data directory was made together with a store, which was never this empty.
+    if config.key.is_none() && saved.notes.is_empty() && saved.next_row == 0 {
+        saved.notes.insert(Note::Restored, Vec::new());
+        if !is_alone {
+            ensure_company(config, own, saved).context("the node has its key and not its store")?;
+        }
+        store.mark(Note::Restored)?;
+    }
+    if is_alone {
+        saved.notes.insert(Note::Peers, Vec::new());
+        store.mark(Note::Peers)?;
+    }
+    Ok(())
+}
+
+/// A roster's only member has nobody to catch up from, and shuts out the members of later versions.
+pub(super) fn ensure_company(config: &Config, own: Eid, saved: &Saved) -> anyhow::Result<()> {
+    let Some(file) = &config.admission.roster else { return Ok(()) };
+    let Some(admission) = config.load_admission()? else { return Ok(()) };
+    let charter = Charter::open(own, admission, saved, &config.network);
+    ensure!(
+        charter.view().membership.roster().is_none_or(|roster| roster.members().len() > 1),
+        "the newest roster here lists only this node, which would vouch at once. If the overlay has grown, copy its newest roster to {}; if not, give --alone",
+        file.display()
+    );
+    Ok(())
 }

@@ -58,7 +58,7 @@ pub struct Node {
 impl Node {
     /// Returns once every thread is pinned and running. The calling thread becomes housekeeping.
     pub fn start(
-        Plan { config, cores, mut backend, admission, origin }: Plan,
+        Plan { config, cores, mut backend, admission, origin, is_alone }: Plan,
     ) -> anyhow::Result<Self> {
         let data_dir = DataDir::lock(&config.data_dir)?;
         let identity = load_or_create_node_key(&config)?;
@@ -75,7 +75,8 @@ impl Node {
 
         let (mut store, records) =
             (Store::open(data_dir.path(), &config.network)?, RecordTable::new(rand::random()));
-        let saved = store.load(&records)?;
+        let mut saved = store.load(&records)?;
+        data_dir::settle_past(&config, eid, is_alone, &mut store, &mut saved)?;
         let charter = Charter::open(contact.eid, admission, &saved, &config.network);
         check_membership(&charter.view().membership, identity.eid())?;
         let own_node = own_client(&config, &charter.view().membership, listeners[0][0].address());
@@ -122,7 +123,7 @@ impl Node {
         let snapshots = store.snapshots();
         let backstage = start_control(&mut crew, &config, &cores, setup, store)?;
         start_verifiers(&mut crew, &config, &cores, &identity, &facts)?;
-        let sessions = sessions::start(&mut crew, &config.sessions, &cores, &identity, &facts)?;
+        let sessions = sessions::start(&mut crew, &config, &cores, &identity, &facts)?;
         start_workers(&mut crew, &config, &cores, &backend, listeners, sessions.ports, &facts)?;
         let (watcher, work) = iacp_client::Watcher::with_work(own_node.clone());
         crew.detach("watcher", &cores.housekeeping, work)?;

@@ -15,6 +15,8 @@ pub struct Plan {
     pub config: Config,
     pub cores: CoreMap,
     pub backend: BackendChoice,
+    /// The operator says that this node is the whole overlay.
+    pub is_alone: bool,
     pub(super) admission: Option<Admission>,
     pub(super) origin: reload::Origin,
 }
@@ -25,11 +27,13 @@ impl Plan {
         let (table, _) = source.table().map_err(Failure::usage)?;
         let config =
             ConfigSource::interpret(table.clone(), source.base()).map_err(Failure::usage)?;
-        Ok(Self { origin: reload::Origin { source: source.clone(), table }, ..Self::new(config)? })
+        let mut plan = Self::new(config, Host::read())?;
+        (plan.origin.source, plan.origin.table) = (source.clone(), table);
+        Ok(plan)
     }
 
-    pub fn new(config: Config) -> Result<Self, Failure> {
-        let cores = CoreMap::plan(&config, &Host::read()).map_err(Failure::usage)?;
+    pub(super) fn new(config: Config, host: Host) -> Result<Self, Failure> {
+        let cores = CoreMap::plan(&config, &host).map_err(Failure::usage)?;
         let admission = config.load_admission().map_err(Failure::usage)?;
         if config.key.is_some() || config.key_path().exists() {
             let eid = Identity::load(config.key_path()).map_err(Failure::usage)?.eid();
@@ -45,7 +49,8 @@ impl Plan {
         meshline::check(config.meshline.as_ref()).map_err(Failure::usage)?;
         let backend =
             BackendChoice::plan(&config.dataplane, &config.listen).context("dataplane.backend")?;
-        Ok(Self { config, cores, backend, admission, origin: Default::default() })
+        let origin = reload::Origin { source: Default::default(), table: Default::default(), host };
+        Ok(Self { config, cores, backend, is_alone: false, admission, origin })
     }
 
     /// Under `evm`, who the node is.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use iacp_control::ControlTuning;
 use iacp_dataplane::WorkerTuning;
 use iacp_planes::{Dial, Fabric};
@@ -13,18 +13,21 @@ use iacp_relay::SessionsConfig;
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
+use super::Plan;
 use super::status::Observatory;
 use crate::config::{Change, Config, ConfigSource, Seed, Setting};
+use crate::cores::Host;
 
 /// A thread that is stalled for longer takes the new settings when it runs again.
 const PATIENCE: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Where a node's config came from, and the part of it that is in force.
-#[derive(Default)]
 pub struct Origin {
     pub source: ConfigSource,
     pub table: Table,
+    /// As it was before any thread was pinned.
+    pub host: Host,
 }
 
 /// The ways to the threads whose settings can change.
@@ -128,7 +131,7 @@ impl Reloader {
     }
 
     fn attempt(&self, expectation: &Expectation) -> anyhow::Result<Reloaded> {
-        let Origin { source, table } = &mut *self.origin.lock().expect("a panic aborts");
+        let Origin { source, table, host } = &mut *self.origin.lock().expect("a panic aborts");
         expectation.check(source)?;
         // An editor or a script may be between truncating and writing. That must not pass for a wish
         // for all defaults, and a pipe, which has no length either, must not block.
@@ -137,7 +140,9 @@ impl Reloader {
             bail!("{} is empty", file.display());
         }
         let (new, overridden) = source.table()?;
-        let admission = ConfigSource::interpret(new.clone(), source.base())?.load_admission()?;
+        // All of it, so that no key that waits for a restart keeps the node from starting then.
+        let plan = Plan::new(ConfigSource::interpret(new.clone(), source.base())?, host.clone());
+        let admission = plan.map_err(|failure| anyhow!(failure.cause))?.admission;
         let mut change = Change::between(table, &new);
         let version = self.observatory.facts.tables.view().membership.version();
         if admission.is_some_and(|admission| admission.membership().version() > version)

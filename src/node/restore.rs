@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use iacp_backup::Reader;
-use iacp_control::{Charter, Saved, Store};
-use iacp_proto::{Eid, Identity, Now};
+use iacp_control::Store;
+use iacp_proto::{Identity, Now};
 
 use super::DataDir;
 use super::backup::Label;
+use super::data_dir::ensure_company;
 use crate::config::Config;
 use crate::output::timestamp;
 
@@ -126,19 +127,6 @@ impl Checked {
         }
         Ok(records)
     }
-}
-
-/// A roster's only member has nobody to catch up from, and shuts out the members of later versions.
-fn ensure_company(config: &Config, own: Eid, saved: &Saved) -> anyhow::Result<()> {
-    let Some(file) = &config.admission.roster else { return Ok(()) };
-    let Some(admission) = config.load_admission()? else { return Ok(()) };
-    let charter = Charter::open(own, admission, saved, &config.network);
-    ensure!(
-        charter.view().membership.roster().is_none_or(|roster| roster.members().len() > 1),
-        "the newest roster here lists only this node, which would vouch at once. If the overlay has grown, copy its newest roster to {}; if not, give --alone",
-        file.display()
-    );
-    Ok(())
 }
 
 /// By links, so that no crash leaves the node without a store, and so unaware of what it forgot.

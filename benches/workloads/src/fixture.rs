@@ -61,8 +61,9 @@ impl Fixture {
         let roster =
             RosterDraft { publishers: vec![publisher.eid()], ..draft }.sign(&node, &network)?;
         roster.save(self.dir.join("roster.pem"))?;
-        let config =
-            format!("data_dir = '.'\nlisten = ['{listen}']\n[admission]\nroster = 'roster.pem'\n");
+        let config = format!(
+            "data_dir = '.'\nkey = 'node.key'\nlisten = ['{listen}']\n[admission]\nroster = 'roster.pem'\n"
+        );
         fs::write(self.config_path(), config + LIMITS)?;
 
         let mut store = Store::open(&self.dir, &network)?;

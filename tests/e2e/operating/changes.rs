@@ -126,3 +126,21 @@ fn publishers_are_listed_and_unlisted_in_a_running_overlay() {
     servers.push("roster.pem --timeout 30s").ok();
     publish("").ok();
 }
+
+#[test]
+fn newcomers_whose_file_already_removes_every_founder_get_the_records_first() {
+    let mut servers = Servers::founded(1);
+    let (_, published) = Traffic::start(servers.client(0)).finish();
+    let newcomers = [servers.init(""), servers.init("")].join(" ");
+    servers.sign("add", &newcomers);
+    servers.sign("remove", &servers.eids[0].to_string());
+    for server in 1..3 {
+        servers.copy_roster(server);
+        servers.start(server);
+    }
+    servers.stop(1, Signal::SIGTERM);
+    servers.start(1);
+    servers.push("roster.pem --timeout 30s").ok();
+    servers.stop(0, Signal::SIGTERM);
+    assert_found(&mut servers.client(1), 0..published);
+}

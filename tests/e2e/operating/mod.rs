@@ -4,6 +4,7 @@ mod backup;
 mod changes;
 mod cluster;
 mod init;
+mod lost_stores;
 mod open;
 mod push;
 mod reload;

@@ -174,3 +174,28 @@ fn a_node_joins_through_a_seed_that_a_reload_brings() {
     assert_eq!(site.cli(&format!("reload -c {file}")).ok()["applied"], json!(["bootstrap"]));
     servers.await_peers(0..2, 1);
 }
+
+#[test]
+fn a_reload_refuses_a_file_that_the_node_could_not_start_with() {
+    let (mut overlay, [own, other]) = (Overlay::brisk(1), two_cpus());
+    overlay.set("cores.housekeeping", own.to_string());
+    overlay.start_all();
+    overlay.site.key("stranger");
+    for (key, value, cause) in [
+        ("api.publisher_key", "absent.key", "absent.key"),
+        ("cores.verify", "1000", "CPU 1000"),
+        ("key", "stranger.key", "not in the roster"),
+    ] {
+        let reloaded = format!("{key} = '{value}'\n");
+        let saved = overlay.site.read("node-0.toml");
+        let others = saved.lines().filter(|line| !line.starts_with(&format!("{key} =")));
+        overlay.site.write("node-0.toml", &(reloaded + &Vec::from_iter(others).join("\n")));
+        for command in ["check", "reload"] {
+            overlay.site.cli(&format!("{command} -c node-0.toml")).fails(exit::USAGE, &[cause]);
+        }
+        overlay.save();
+    }
+    // The thread that judges this may not use that CPU, but the process may.
+    overlay.set("cores.verify", other.to_string());
+    assert_eq!(overlay.reload(0).ok()["needs_restart"], json!(["cores.verify"]));
+}

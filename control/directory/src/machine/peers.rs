@@ -145,8 +145,8 @@ impl Control {
         if self.charter.duty().is_caught_up() {
             return;
         }
-        let is_joining =
-            self.charter.view().membership.is_open() && !self.neighbours.has_joined(now);
+        let is_joining = self.charter.view().membership.is_open()
+            && !self.neighbours.has_joined(now, self.charter.has_had_a_store);
         if std::mem::replace(&mut self.circle.is_joining, is_joining) != is_joining {
             self.choose_sources(now);
         }
@@ -158,22 +158,30 @@ impl Control {
             || groups.iter().all(|group| self.has_quorum_in(group))
             || self.is_founding()
         {
+            if self.may_be_a_founder() {
+                self.charter.take_for_founder();
+            }
             self.charter.catch_up();
             self.choose_sources(now);
             self.is_view_stale = true;
         }
     }
 
-    /// A founder whose key was made elsewhere looks just like a wiped node. It is taken for a founder
-    /// if, of each key's replicas, q are as empty as it is and the rest are away.
+    /// A founder whose key is kept apart from its store looks just like a wiped node.
+    fn may_be_a_founder(&self) -> bool {
+        self.circle.roster_version == 1
+            && self.tables.records.is_empty()
+            && !self.charter.has_had_a_store
+    }
+
+    /// Of each key's replicas, q are as empty as this node is and the rest are away.
     fn is_founding(&self) -> bool {
-        let Circle { roster_version, groups, near, pulled, silent, .. } = &self.circle;
+        let Circle { groups, near, pulled, silent, .. } = &self.circle;
         let has_quorum = |group: &Vec<Eid>| {
             group.iter().filter(|peer| pulled.contains_key(peer)).count() + 1
                 >= self.charter.duty().placement.needed().max(2)
         };
-        *roster_version == 1
-            && self.tables.records.is_empty()
+        self.may_be_a_founder()
             && near.iter().all(|peer| pulled.contains_key(peer) || silent.contains(peer))
             && groups.iter().all(has_quorum)
     }

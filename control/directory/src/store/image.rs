@@ -16,8 +16,9 @@ pub enum Note {
     Roster(u32),
     /// The SHA-256 of the last roster under which the node had caught up.
     CaughtUp,
-    /// The store is from a backup, so the node may have cast votes that are not here. It is empty
-    /// until the node has caught up, and then the last roster version that those can be under.
+    /// The node has had another store than this, which is from a backup or began empty. So it may
+    /// have cast votes that are not here. The note is empty until the node has caught up, and then
+    /// the last roster version that those can be under.
     Restored,
     /// Contacts to try at the next start.
     Peers,

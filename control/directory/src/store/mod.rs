@@ -78,12 +78,9 @@ impl Store {
         }
     }
 
-    /// Notes that the node's key has just been made.
-    pub fn mark_newborn(&mut self) -> Result<(), StoreError> {
-        self.commit(&Commit {
-            notes: [(Note::Newborn, Some(Vec::new()))].into(),
-            ..Commit::default()
-        })
+    /// Writes `note` with no content.
+    pub fn mark(&mut self, note: Note) -> Result<(), StoreError> {
+        self.commit(&Commit { notes: [(note, Some(Vec::new()))].into(), ..Commit::default() })
     }
 
     /// Fills `table`.

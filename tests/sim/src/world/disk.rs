@@ -35,6 +35,11 @@ impl Disk {
         Self { notes: [(Note::Newborn, Vec::new())].into(), ..Self::default() }
     }
 
+    /// Of a node that has found its key and no store beside it.
+    pub(super) fn wiped() -> Self {
+        Self { notes: [(Note::Restored, Vec::new())].into(), ..Self::default() }
+    }
+
     pub fn rows(&self) -> impl Iterator<Item = &[u8]> {
         self.rows.values().map(Vec::as_slice)
     }

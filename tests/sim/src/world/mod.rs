@@ -180,7 +180,7 @@ impl World {
     pub fn wipe(&mut self, node: usize) {
         self.crash(node);
         self.log(format_args!("wipe {node}"));
-        self.nodes[node].disk = Disk::default();
+        self.nodes[node].disk = Disk::wiped();
     }
 
     /// Begins a clean stop.

@@ -4,6 +4,8 @@
 //! stays true as nodes come and go, because one that gains a key is silent about it until it has
 //! pulled from q others that vouch for it, or from everyone near.
 
+mod versions;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -11,6 +13,7 @@ use iacp_planes::{Duty, View};
 use iacp_proto::lagrix::SuperNodes;
 use iacp_proto::{Eid, Key, Membership, Network, Placement, Roster};
 
+use self::versions::merge;
 use crate::{Note, Saved};
 
 /// Each costs every read a little, so past this many the node vouches for nothing instead.
@@ -45,9 +48,11 @@ pub struct Charter {
     view: View,
     /// The roster version under which it last caught up, if `view.duty` says that it ever has.
     caught_up_at: u32,
-    /// After a restore, the last roster version under which it may have cast votes that it has
-    /// forgotten. That is known once it has caught up, and until then it is the highest there is.
+    /// After a restore or a wipe, the last roster version under which it may have cast votes that it
+    /// has forgotten. That is known once it has caught up, and until then it is the highest there is.
     forgotten_through: Option<u32>,
+    /// It is known to have had another store, so it is founding nothing.
+    pub(super) has_had_a_store: bool,
     /// Not on disk yet.
     unsaved: Notes,
 }
@@ -59,7 +64,7 @@ impl Charter {
             Admission::Open { key_bits } => (Membership::Open { key_bits }, Vec::new()),
             Admission::Evm(book) => (Membership::Evm(book), Vec::new()),
             Admission::Roster(configured) => {
-                let rosters = merge(configured, saved, network);
+                let rosters = merge(&own, configured, saved, network);
                 (Membership::Roster(rosters[0].clone()), rosters)
             }
         };
@@ -69,9 +74,14 @@ impl Charter {
         let unsaved = saved.notes.keys().filter(is_own).map(|note| (note.clone(), None)).collect();
         let version_in =
             |bytes: &Vec<u8>| bytes[..].try_into().map_or(u32::MAX, u32::from_be_bytes);
-        let forgotten_through = saved.notes.get(&Note::Restored).map(version_in);
+        let restored = saved.notes.get(&Note::Restored).map(version_in);
+        let has_no_past = |note| !saved.notes.contains_key(note);
+        let may_be_wiped = [Note::Newborn, Note::CaughtUp].iter().all(has_no_past);
+        let (forgotten_through, has_had_a_store) =
+            (restored.or(may_be_wiped.then_some(u32::MAX)), restored.is_some());
         let view = View::new(membership, own);
-        let mut charter = Self { own, view, caught_up_at: 0, forgotten_through, unsaved };
+        let mut charter =
+            Self { own, view, caught_up_at: 0, forgotten_through, has_had_a_store, unsaved };
         for roster in rosters {
             let is_founder = roster.version() == 1
                 && saved.notes.contains_key(&Note::Newborn)
@@ -108,6 +118,11 @@ impl Charter {
     /// Votes name their roster version, so none under a later one can contradict a forgotten one.
     pub(super) fn may_have_forgotten_votes(&self) -> bool {
         self.forgotten_through >= Some(self.view.membership.version())
+    }
+
+    /// A founder has cast no vote yet.
+    pub(super) fn take_for_founder(&mut self) {
+        self.forgotten_through = None;
     }
 
     /// How many versions after `version` may have moved keys to a member that was there before.
@@ -201,25 +216,6 @@ impl Charter {
     }
 }
 
-/// Both sets of versions, unless the config names another overlay than the store's.
-fn merge(configured: Vec<Arc<Roster>>, saved: &Saved, network: &Network) -> Vec<Arc<Roster>> {
-    let stored = saved.notes.iter().filter(|(note, _)| matches!(note, Note::Roster(_)));
-    let stored = stored.filter_map(|(_, bytes)| Roster::verify(bytes, network).ok());
-    let mut versions: BTreeMap<_, _> =
-        stored.map(|roster| (roster.version(), Arc::new(roster))).collect();
-    let disagrees = |roster: &Arc<Roster>| {
-        versions.values().any(|other| other.admin() != roster.admin())
-            || versions
-                .get(&roster.version())
-                .is_some_and(|same| same.as_bytes() != roster.as_bytes())
-    };
-    if configured.iter().any(disagrees) {
-        versions.clear();
-    }
-    versions.extend(configured.into_iter().map(|roster| (roster.version(), roster)));
-    versions.into_values().collect()
-}
-
 #[cfg(test)]
 mod tests {
     use iacp_proto::{Change, Identity, Member, RosterDraft};
@@ -309,6 +305,27 @@ mod tests {
         let notes = notes_of(restored);
         assert!(open(&versions[..2], &notes).may_have_forgotten_votes());
         assert!(!open(&versions, &notes).may_have_forgotten_votes());
+    }
+
+    #[test]
+    fn a_wiped_node_doubts_its_votes_like_a_restored_one() {
+        let versions = history(7, [Change::SetMember(member(7))]);
+        let unfinished = notes_of(open(&versions[..1], &BTreeMap::new()));
+        let mut wiped = open(&versions[..1], &unfinished);
+        assert!(wiped.may_have_forgotten_votes());
+        wiped.catch_up();
+        let notes = notes_of(wiped);
+        assert!(open(&versions[..1], &notes).may_have_forgotten_votes());
+        assert!(!open(&versions, &notes).may_have_forgotten_votes());
+    }
+
+    #[test]
+    fn a_member_does_not_jump_to_a_file_without_a_quorum_of_those_that_it_knows() {
+        let replace = |n| [Change::SetMember(member(10 + n)), Change::RemoveMember(member(n).eid)];
+        let versions = history(7, (1..=5).flat_map(replace));
+        let notes = notes_of(open(&versions[..1], &newborn()));
+        assert_eq!(open(&versions[..10], &notes).view().membership.version(), 10);
+        assert_eq!(open(&versions, &notes).view().membership.version(), 1);
     }
 
     #[test]
