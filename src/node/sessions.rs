@@ -12,11 +12,15 @@ use iacp_dataplane::NodeFacts;
 use iacp_planes::sessions::{Exchange, Port};
 use iacp_proto::Identity;
 use iacp_proto::files::folder_of;
-use iacp_relay::{Greeters, Host, HostSetup, Relay, SessionsConfig, Tally};
+use iacp_relay::{DenyFile, Greeters, Host, HostSetup, Relay, Tally};
 use iacp_session::Responder;
 
 use super::crew::Crew;
+use crate::config::Config;
 use crate::cores::{CoreMap, CpuList};
+
+/// In the data directory.
+const DENY_FILE: &str = "denials";
 
 pub type ReadTally = Box<dyn Fn() -> Tally + Send + Sync>;
 
@@ -29,7 +33,7 @@ pub struct Sessions {
 
 pub fn start(
     crew: &mut Crew,
-    config: &SessionsConfig,
+    Config { sessions: config, data_dir, .. }: &Config,
     cores: &CoreMap,
     identity: &Identity,
     facts: &NodeFacts,
@@ -61,7 +65,19 @@ pub fn start(
         greeters,
         rng: rand::make_rng(),
     };
-    let relay = Relay::new(Host::new(setup), ports, listener).context("cannot start the relay")?;
+    let mut host = Host::new(setup);
+    let (denials, save) = DenyFile::open(data_dir.join(DENY_FILE), &mut host)?;
+    crew.spawn(
+        "housekeeping",
+        "denials",
+        &cores.housekeeping,
+        || Ok(()),
+        |()| {
+            save();
+            Ok(())
+        },
+    )?;
+    let relay = Relay::new(host, ports, listener).context("cannot start the relay")?;
     let configs = crew.dials.relay.follower();
     let tally = Box::new(relay.tally());
     crew.spawn(
@@ -69,7 +85,7 @@ pub fn start(
         "relay",
         &cores.housekeeping,
         || Ok(relay),
-        move |relay| Ok(relay.run(&configs)?),
+        move |relay| Ok(relay.run(&configs, denials)?),
     )?;
     Ok(Sessions { ports: for_workers, tally: Some(tally) })
 }

@@ -6,6 +6,7 @@
 
 mod config;
 mod deny;
+mod deny_file;
 mod greeters;
 mod host;
 #[cfg(unix)]
@@ -13,6 +14,7 @@ mod relay;
 mod standings;
 
 pub use config::SessionsConfig;
+pub use deny_file::DenyFile;
 pub use greeters::Greeters;
 pub use host::{GatewayId, Host, HostSetup, Tally};
 #[cfg(unix)]

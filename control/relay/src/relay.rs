@@ -12,7 +12,7 @@ use iacp_session::stream::{Inbox, MAX_RECORD_BYTES};
 use mio::net::{UnixListener, UnixStream};
 use mio::{Events, Interest, Poll, Token};
 
-use crate::{GatewayId, Host, SessionsConfig, Tally};
+use crate::{DenyFile, GatewayId, Host, SessionsConfig, Tally};
 
 const DOORBELL: Token = Token(usize::MAX);
 const LISTENER: Token = Token(usize::MAX - 1);
@@ -77,7 +77,11 @@ impl Relay {
     }
 
     /// Returns when the node stops.
-    pub fn run(mut self, configs: &Follower<SessionsConfig>) -> io::Result<()> {
+    pub fn run(
+        mut self,
+        configs: &Follower<SessionsConfig>,
+        mut denials: DenyFile,
+    ) -> io::Result<()> {
         let (fabric, mut events) = (self.host.fabric().clone(), Events::with_capacity(EVENTS));
         while !fabric.is_stopping() {
             let now = Now::read();
@@ -88,6 +92,7 @@ impl Relay {
                 self.tally.store(Arc::new(self.host.tally()));
             }
             self.serve(now, Connection::write);
+            denials.save_if_due(now, &mut self.host);
 
             let has_commands =
                 self.host.takes_commands() && self.connections.iter().any(Connection::has_input);
@@ -111,6 +116,7 @@ impl Relay {
                 }
             }
         }
+        denials.save(Now::read(), &mut self.host);
         Ok(())
     }
 

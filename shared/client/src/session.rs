@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use iacp_proto::{Eid, Identity, Now};
-use iacp_session::{Call, Data, Dial, End, Message, Reason, TooLong};
+use iacp_session::{Call, Data, Dial, End, MAX_FAILED_RECHECKS, Message, Reason, TooLong};
 
 use crate::io::Io;
 use crate::{Break, Client, Config, Error, Name, NameError, Standing, Target, Trail};
@@ -82,6 +82,7 @@ impl Callee {
 /// It runs no thread, and keeps itself alive while a call on it is waiting. It follows an agent that
 /// moves. If the node falls silent it looks the agent up and opens anew; [`Session::id`] shows that.
 /// Every [`Config::recheck`], a `send` or `receive` also waits for a lookup of the agent's standing.
+/// After five of those have failed in a row, both fail until one succeeds.
 pub struct Session {
     config: Config,
     caller: Identity,
@@ -89,6 +90,8 @@ pub struct Session {
     call: Call,
     /// When the agent's standing was last asked for.
     checked_at: Duration,
+    /// In a row.
+    failed_rechecks: u8,
     io: Io,
 }
 
@@ -115,7 +118,15 @@ impl Client {
         let (callee, mut io) = (callee.into(), Io::new().map_err(Error::from)?);
         let call = self.call(caller, &callee, &mut io)?;
         let (config, checked_at) = (self.config.clone(), Now::read().uptime);
-        Ok(Session { config, caller: caller.clone(), callee, call, checked_at, io })
+        Ok(Session {
+            config,
+            caller: caller.clone(),
+            callee,
+            call,
+            checked_at,
+            failed_rechecks: 0,
+            io,
+        })
     }
 
     fn call(
@@ -213,16 +224,21 @@ impl Session {
         self.drive(None, |call| call.end().is_some())
     }
 
-    /// A thief's node will not end the session itself. A directory that is out of reach ends none.
+    /// A thief's node will not end the session itself.
     fn recheck(&mut self) -> Result<(), SessionError> {
-        if Now::read().uptime < self.checked_at.saturating_add(self.config.recheck) {
+        let is_due = Now::read().uptime >= self.checked_at.saturating_add(self.config.recheck);
+        if !is_due && self.failed_rechecks < MAX_FAILED_RECHECKS {
             return Ok(());
         }
         let found =
             Client::connect(self.config.clone()).and_then(|mut it| it.resolve(self.call.peer()));
         self.checked_at = Now::read().uptime;
-        if found.is_ok_and(|found| found.standing > Standing::Challenged) {
-            self.call.force_teardown();
+        self.failed_rechecks =
+            if found.is_ok() { 0 } else { self.failed_rechecks.saturating_add(1) };
+        match found {
+            Ok(found) if found.standing > Standing::Challenged => self.call.force_teardown(),
+            Err(outage) if self.failed_rechecks >= MAX_FAILED_RECHECKS => return Err(outage.into()),
+            _ => {}
         }
         self.drive(None, |_| true)
     }

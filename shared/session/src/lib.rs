@@ -20,3 +20,6 @@ pub use frame::{
 };
 pub use grant::Grant;
 pub use handshake::{Init, Initiator, Responder, Terms};
+
+/// Neither end goes on with a session after this many lookups of a key's standing have failed in a row.
+pub const MAX_FAILED_RECHECKS: u8 = 5;

@@ -1,5 +1,6 @@
 //! Sessions between the client library and gateways, through real nodes.
 
+mod denials;
 mod emilia;
 mod migration;
 mod reload;

@@ -109,3 +109,21 @@ fn a_key_whose_reputation_falls_below_three_tenths_loses_its_session() {
         "{end:?}"
     );
 }
+
+#[test]
+fn a_caller_stops_talking_to_an_agent_whose_standing_it_cannot_learn() {
+    let mut overlay = running(Backend::Auto, 2);
+    let (agent, _echo) = (publish_at(&overlay, 0, "agent"), Echo::at(&overlay, 0, "agent"));
+    let config = Config { timeout: SHORT / 5, recheck: MOMENT, ..overlay.client_config(0) };
+    let mut session = wait_for("a session", || {
+        overlay.site.connect(config.clone()).ok()?.open_session(&identity("caller"), agent).ok()
+    });
+    overlay.stop(1..2, Signal::SIGKILL);
+    let refused = (0..20).find_map(|_| {
+        thread::sleep(MOMENT);
+        session.send(b"", b"secret").err()
+    });
+    assert!(matches!(refused, Some(SessionError::Directory(_))), "{refused:?}");
+    overlay.start(1..2);
+    ask(&mut session, b"", b"again");
+}

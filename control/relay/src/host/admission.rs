@@ -7,7 +7,9 @@ use iacp_planes::sessions::{Exchange, Order, Phase};
 use iacp_proto::wire::Path;
 use iacp_proto::{Eid, Now};
 use iacp_session::gateway::Cause;
-use iacp_session::{FORWARDED, FrameType, Grant, Init, Portable, Reason, Rejection, Terms};
+use iacp_session::{
+    FORWARDED, FrameType, Grant, Init, MAX_FAILED_RECHECKS, Portable, Reason, Rejection, Terms,
+};
 use rand::Rng;
 
 use super::Host;
@@ -173,7 +175,7 @@ impl Host {
     }
 
     /// Workers see at once a bar that this node knows of. This finds those that only a key's
-    /// replicas know, and the end of a forwarding. A session outlasts their silence.
+    /// replicas know, and the end of a forwarding. A session outlasts a short silence of theirs.
     pub(super) fn recheck(&mut self, now: Now) {
         let mut undecided = Vec::new();
         for _ in 0..RECHECK_BATCH {
@@ -181,7 +183,8 @@ impl Host {
                 *due <= now.uptime && undecided.len() < RECHECK_WINDOW
             };
             let Some((due, session)) = self.rechecks.pop_front_if(is_next) else { break };
-            let Some(&mut Entry { agent, caller, addressed, .. }) = self.register.get(session)
+            let Some(&mut Entry { agent, caller, addressed, failed_rechecks, .. }) =
+                self.register.get(session)
             else {
                 continue;
             };
@@ -191,7 +194,16 @@ impl Host {
                 Ruling::Refuse(it) if it.reason != Reason::Unscreened => {
                     self.end(session, Cause::Barred)
                 }
-                _ => self.rechecks.push_back((now.uptime + self.setup.config.recheck, session)),
+                // In silence, so that the caller opens anew and hears why it cannot.
+                Ruling::Refuse(_) if failed_rechecks + 1 >= MAX_FAILED_RECHECKS => {
+                    self.end(session, Cause::Idle)
+                }
+                ruling => {
+                    let entry = self.register.get(session).expect("it was there just now");
+                    entry.failed_rechecks =
+                        if matches!(ruling, Ruling::Admit(_)) { 0 } else { failed_rechecks + 1 };
+                    self.rechecks.push_back((now.uptime + self.setup.config.recheck, session));
+                }
             }
         }
         undecided.into_iter().rev().for_each(|session| self.rechecks.push_front(session));

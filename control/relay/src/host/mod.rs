@@ -125,6 +125,14 @@ impl Host {
         self.setup.config = config;
     }
 
+    pub(crate) fn restore_denials(&mut self, now: Now, saved: &[u8]) {
+        self.deny_list.restore(&self.setup.exchange.denied, now, saved);
+    }
+
+    pub(crate) fn take_unsaved_denials(&mut self, now: Now) -> Option<Vec<u8>> {
+        self.deny_list.take_unsaved(now)
+    }
+
     pub fn tally(&self) -> Tally {
         let (gateways, agents, sessions) =
             (self.gateways.len(), self.agents.len(), self.register.len());

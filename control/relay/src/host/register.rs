@@ -27,6 +27,8 @@ pub struct Entry {
     pub is_open: bool,
     /// When it may next be told that its agent has moved.
     pub next_vector: Duration,
+    /// In a row.
+    pub failed_rechecks: u8,
 }
 
 impl Entry {
@@ -106,6 +108,7 @@ impl Register {
             address,
             is_open: false,
             next_vector: Duration::ZERO,
+            failed_rechecks: 0,
         };
         self.entries.insert(id, Box::new(entry));
         self.by_agent.entry(agent).or_default().insert(id);

@@ -69,13 +69,29 @@ fn a_bar_that_the_node_knows_ends_sessions_at_once_whether_busy_or_idle() {
 }
 
 #[test]
-fn a_bar_held_elsewhere_ends_sessions_at_the_recheck_and_an_outage_ends_none() {
+fn a_bar_held_elsewhere_ends_sessions_at_the_recheck_and_a_short_outage_ends_none() {
     let mut world = World::default();
     let mut callers: Vec<_> = (1..=80).map(|number| world.open(number)).collect();
     world.verdicts.insert(identity(1).eid(), Verdict::Unknown);
     world.verdicts.insert(identity(80).eid(), Verdict::Barred(None));
     assert_eq!(callers[79].read(&world.pass(MINUTE)).0, FrameType::ForcedTeardown);
     assert_eq!(world.host.tally().sessions, 79);
+}
+
+#[test]
+fn a_session_ends_once_its_keys_standing_has_been_unknown_five_times_in_a_row() {
+    let mut world = World::default();
+    let mut caller = world.open(1);
+    let mut sessions_after = |verdict, minutes| {
+        world.verdicts.insert(identity(1).eid(), verdict);
+        for _ in 0..minutes {
+            world.say(&mut caller, b"");
+            world.pass(MINUTE);
+        }
+        world.host.tally().sessions
+    };
+    assert_eq!([sessions_after(Verdict::Unknown, 4), sessions_after(Verdict::Good, 1)], [1, 1]);
+    assert_eq!([sessions_after(Verdict::Unknown, 4), sessions_after(Verdict::Unknown, 1)], [1, 0]);
 }
 
 #[test]
