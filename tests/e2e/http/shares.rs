@@ -56,6 +56,10 @@ fn assert_second_source_is_served(count: usize, request: impl FnOnce(&Overlay) -
     http.get("/healthz").json(200);
     overlay.nodes[1].signal(Signal::SIGCONT);
     assert_eq!(status_of(&modest), 200);
+    for stream in greedy.iter().filter(|it| !std::ptr::eq(*it, refused)) {
+        stream.set_nonblocking(false).unwrap();
+        assert_eq!(status_of(stream), 200);
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod config;
 mod envoy;
 mod federation;
 mod files;
+mod gateway;
 mod http;
 mod page;
 mod rosters;

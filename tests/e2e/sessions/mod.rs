@@ -28,7 +28,7 @@ const SHORT: Duration = Duration::from_secs(2);
 const MOMENT: Duration = Duration::from_millis(50);
 
 /// Node `i` has the gateway socket `gateway-i.sock`. Nothing runs yet.
-fn planned(backend: Backend, size: usize) -> Overlay {
+pub fn planned(backend: Backend, size: usize) -> Overlay {
     let mut overlay = Overlay::planned(backend, size);
     for (index, node) in overlay.nodes.iter_mut().enumerate() {
         node.set("sessions.socket", format!("gateway-{index}.sock"));
@@ -43,7 +43,7 @@ fn running(backend: Backend, size: usize) -> Overlay {
 }
 
 /// Saves the key `name`, and publishes it at `node`.
-fn publish_at(overlay: &Overlay, node: usize, name: &str) -> Eid {
+pub fn publish_at(overlay: &Overlay, node: usize, name: &str) -> Eid {
     let eid = overlay.site.key(name);
     overlay.publish(node, name, &overlay.nodes[node].address.to_string()).ok();
     eid
@@ -69,7 +69,7 @@ fn ask(session: &mut Session, envelope: &[u8], payload: &[u8]) -> Message {
 }
 
 /// A gateway that answers each message with its label and the same bytes, until it is dropped.
-struct Echo {
+pub struct Echo {
     is_stopping: Arc<AtomicBool>,
     thread: Option<JoinHandle<()>>,
 }
@@ -83,7 +83,7 @@ impl Echo {
         )
     }
 
-    fn start(socket: &Path, agent: &Identity, label: String) -> Self {
+    pub fn start(socket: &Path, agent: &Identity, label: String) -> Self {
         let mut link = wait_for("the gateway to register", || {
             let mut link = Link::connect(socket, Some(MOMENT)).ok()?;
             link.register(agent, "", HOUR);
