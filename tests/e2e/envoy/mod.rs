@@ -1,6 +1,6 @@
 //! The hand-off to Envoy.
 
-mod stage;
+pub mod stage;
 mod traffic;
 
 use std::io::Read;

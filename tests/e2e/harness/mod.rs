@@ -25,7 +25,7 @@ use serde_json::Value;
 pub use self::backend::Backend;
 pub(crate) use self::backend::{on_af_xdp, on_each_backend};
 pub use self::dnsmasq::Dnsmasq;
-pub use self::http::Http;
+pub use self::http::{Http, Response};
 pub use self::lan::{Host, INTERFACE, Lan};
 pub use self::overlay::Overlay;
 pub use self::process::{Ended, Process};
@@ -50,13 +50,18 @@ pub mod exit {
 
 /// Tries until `attempt` gives a value.
 #[track_caller]
-pub fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+pub fn wait_for<T>(what: &str, attempt: impl FnMut() -> Option<T>) -> T {
+    wait_within(PATIENCE, what, attempt)
+}
+
+#[track_caller]
+pub fn wait_within<T>(patience: Duration, what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
     let (started, mut pause) = (Instant::now(), Duration::from_millis(1));
     loop {
         if let Some(value) = attempt() {
             return value;
         }
-        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(started.elapsed() < patience, "gave up waiting for {what}");
         std::thread::sleep(pause);
         pause = (pause * 2).min(Duration::from_millis(25));
     }

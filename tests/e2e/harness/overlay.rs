@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::net::SocketAddr;
 use std::ops::Range;
+use std::sync::Arc;
 
 use iacp_client::{Client, Config, Eid, Identity, Network, Roster};
 use iacp_proto::{Member, RosterDraft};
@@ -52,7 +53,7 @@ pub struct Overlay {
     /// Signed and saved at each start. Its members are in the order of `nodes`.
     pub draft: RosterDraft,
     pub admin: Identity,
-    pub site: Site,
+    pub site: Arc<Site>,
 }
 
 impl Overlay {
@@ -81,7 +82,7 @@ impl Overlay {
             node
         };
         let nodes: Vec<_> = (0..size).map(node).collect();
-        Self { draft: Self::draft_of(&nodes), nodes, admin: identity("admin"), site }
+        Self { draft: Self::draft_of(&nodes), nodes, admin: identity("admin"), site: site.into() }
     }
 
     /// The first version of a roster of `nodes`.

@@ -64,10 +64,10 @@ impl Site {
     }
 
     fn host(&self, node: usize) -> Option<&Host> {
-        matches!(self.place, Place::Lan(_)).then(|| &self.lan().hosts[node])
+        matches!(self.place, Place::Lan(_)).then(|| self.lan().hosts.get(node))?
     }
 
-    /// The port is this site's on every address of the node's host.
+    /// The port is this site's on every address of the node's host. Past the hosts it is on loopback.
     pub fn address(&self, node: usize) -> SocketAddr {
         assert!(node < usize::from(BLOCK_PORTS - 1));
         let ip = self.host(node).map_or(Ipv4Addr::LOCALHOST.into(), Host::ipv4);
@@ -161,8 +161,11 @@ impl Site {
         identity.eid()
     }
 
+    /// `IACP_TEST_PROGRAM` names another build of `iacp` to test, by its absolute path.
     pub fn command(&self, launcher: &str, arguments: &str) -> Command {
-        let mut words = launcher.split_whitespace().chain([env!("CARGO_BIN_EXE_iacp")]);
+        let program = std::env::var("IACP_TEST_PROGRAM");
+        let program = program.as_deref().unwrap_or(env!("CARGO_BIN_EXE_iacp"));
+        let mut words = launcher.split_whitespace().chain([program]);
         let mut command = Command::new(words.next().unwrap());
         for (name, _) in std::env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"IACP_") {
