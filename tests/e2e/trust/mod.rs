@@ -33,7 +33,7 @@ fn offence(agent: &str, generation: u64) -> Offence {
 }
 
 /// Each entry of `iacp ledger`, as `kind status`.
-fn entries(ledger: &Value) -> Vec<String> {
+pub fn entries(ledger: &Value) -> Vec<String> {
     let words = |entry: &Value| ["kind", "status"].map(|it| entry[it].as_str().unwrap()).join(" ");
     ledger["entries"].as_array().unwrap().iter().map(words).collect()
 }
