@@ -81,6 +81,20 @@ fn a_command_that_is_not_run_still_parses_and_the_test_that_covers_it_exists() {
     assert!(parsed > 0);
 }
 
+/// The run would find this too, but only as root and much later.
+#[test]
+fn no_page_has_cargo_or_sudo_run() {
+    let mut faults = Vec::new();
+    for page in Page::all() {
+        for step in page.steps().into_iter().filter(|step| step.fate == Fate::Run) {
+            if step.text.split_whitespace().any(|word| ["cargo", "sudo"].contains(&word)) {
+                faults.push(format!("{}:{}: put <!-- ci skip WHY --> above", page.name, step.line));
+            }
+        }
+    }
+    assert_none(faults);
+}
+
 #[test]
 fn every_test_that_the_conformance_page_cites_exists() {
     let text = fs::read_to_string(Path::new(CHECKOUT).join("docs/conformance.md")).unwrap();
