@@ -23,8 +23,8 @@ pub struct RepairConfig {
     /// How long a clean stop waits for the other replicas to take what they lack.
     #[serde(with = "humantime_serde")]
     pub leave_timeout: Duration,
-    /// Under `pow` or `evm` with no `bootstrap`: how long a node with its own `key` and an empty
-    /// store waits for a first peer, before it takes itself for a new overlay.
+    /// Under `pow` or `evm` with no `bootstrap`: how long a node waits before it takes itself for
+    /// the whole overlay, once its last peer has left cleanly, or if it has a `key` and no store.
     #[serde(with = "humantime_serde")]
     pub solitude: Duration,
 }

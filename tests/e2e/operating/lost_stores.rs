@@ -58,15 +58,18 @@ fn a_quorum_that_has_lost_its_stores_waits_for_the_member_that_has_not() {
 
 #[test]
 fn an_open_overlays_first_node_does_not_take_itself_for_the_whole_once_it_has_had_a_peer() {
-    const HASTY: &str = "--set repair.solitude=0s";
+    const HASTY: &str = "--set repair.solitude=0s --set repair.heartbeat_interval=100ms --set repair.ping_failures=1";
     let mut servers = Servers::new();
     servers.init(OPEN);
     servers.init(&format!("{OPEN} --bootstrap {}", servers.site.address(0)));
     servers.start_with(0, HASTY);
     servers.start(1);
     servers.await_peers(0..2, 1);
-    servers.stop(0, SIGTERM);
     servers.stop(1, SIGKILL);
+    wait_until("the peer to be gone", || servers.status(0)["peers"] == 0);
+    assert_eq!(servers.status(0)["catching_up"], true);
+
+    servers.stop(0, SIGTERM);
     servers.start_with(0, HASTY);
     resolve(&servers, 0, "500ms").exits(exit::UNAVAILABLE);
 

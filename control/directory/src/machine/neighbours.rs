@@ -61,10 +61,11 @@ pub(super) struct Neighbours {
     seeds: Vec<SocketAddr>,
     /// From the last run, or lost since. They are the way back after an outage or a partition.
     remembered: VecDeque<Contact>,
-    /// Since when it has waited for a first peer. `None` if it is known to have had none.
+    /// When the table was last emptied. `None` if the node has never known a peer.
     alone_since: Option<Duration>,
-    /// Then an empty table means that it is cut off, however long that lasts. `None` if no note says.
-    has_had_peers: Option<bool>,
+    /// They have not said that they left, so with an empty table it is cut off, however long that
+    /// lasts. `None` if no note says.
+    has_lost_peers: Option<bool>,
     /// Its own lookup has ended since it was last alone.
     has_looked_round: bool,
     /// Its own lookups in a row that have ended in doubt.
@@ -99,7 +100,7 @@ impl Neighbours {
             hold_down: origins.is_open.then(HoldDown::default),
             remembered: Contact::list(origins.saved_peers.unwrap_or_default()).collect(),
             alone_since: origins.saved_peers.is_none().then_some(now.uptime),
-            has_had_peers: origins.saved_peers.map(|it| !it.is_empty()),
+            has_lost_peers: origins.saved_peers.map(|it| !it.is_empty()),
             has_looked_round: false,
             doubts: 0,
             has_joined: false,
@@ -261,8 +262,9 @@ impl Neighbours {
             self.remembered.retain(|contact| contact.eid != *eid);
             self.remembered.push_front(entry.contact);
             self.remembered.truncate(MAX_REMEMBERED);
+            self.remove(now, eid);
+            self.has_lost_peers = Some(true);
         }
-        self.remove(now, eid);
     }
 
     pub fn remove(&mut self, now: Now, eid: &Eid) {
@@ -272,8 +274,9 @@ impl Neighbours {
         self.has_changed = true;
         self.hold_down.iter_mut().for_each(|hold_down| hold_down.note_departure(now.uptime, *eid));
         if self.table.depth() == 0 {
-            (self.has_had_peers, self.has_looked_round, self.has_joined) =
-                (Some(true), false, false);
+            (self.has_lost_peers, self.has_looked_round, self.has_joined) =
+                (Some(false), false, false);
+            self.alone_since = Some(now.uptime);
             self.start_joining(now);
         }
     }

@@ -22,7 +22,7 @@ impl Neighbours {
     pub fn has_joined(&mut self, now: Now, has_had_a_store: bool) -> bool {
         self.has_joined |= self.has_looked_round && self.probes.len() == self.greeters.len();
         match self.table.depth() {
-            0 if self.has_had_peers.unwrap_or(has_had_a_store) => false,
+            0 if self.has_lost_peers.unwrap_or(has_had_a_store) => false,
             0 => self.solitude.is_some_and(|wait| {
                 self.alone_since.is_none_or(|since| since + wait <= now.uptime)
             }),
