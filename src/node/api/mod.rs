@@ -3,6 +3,7 @@
 mod metrics;
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
@@ -56,6 +57,7 @@ impl Bound {
     ) -> anyhow::Result<()> {
         let host = Arc::new(Steward {
             observatory,
+            store: config.data_dir.join(iacp_control::Store::FILE_NAME),
             settings: Settings::new(fit_to_open_files(&config.api)),
             policy: Mutex::new(config.records),
         });
@@ -84,6 +86,7 @@ fn fit_to_open_files(section: &iacp_api::Config) -> iacp_api::Config {
 
 pub(super) struct Steward {
     observatory: Arc<Observatory>,
+    store: PathBuf,
     settings: Settings,
     policy: Mutex<Policy>,
 }
@@ -156,6 +159,9 @@ impl Host for Steward {
 
     fn measure(&self, out: &mut Exposition) {
         metrics::of_node(&self.observatory.status(), out);
+        if let Ok(file) = self.store.metadata() {
+            out.gauge("store_bytes", "The size of the store's file.").is(file.len());
+        }
         out.gauge("records_limit", "The most keys that the node holds.").is(self.policy().limit);
         out.gauge(
             "control_stalled",

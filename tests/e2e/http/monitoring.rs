@@ -64,6 +64,8 @@ fn the_metrics_agree_with_the_status() {
     let stores = total(r#"iacp_packets_total{outcome="store",result="served""#);
     assert!(stores >= 3.0 && stores == overlay.count(0, "/packets/store") as f64);
     assert_eq!(total("iacp_records") - total("iacp_records_limit"), 3.0);
+    let store = overlay.site.path("node-0/store.redb");
+    wait_until("the size", || total("iacp_store_bytes") == store.metadata().unwrap().len() as f64);
     wait_until("every packet to be timed", || {
         total("iacp_packet_duration_seconds_count") == total("iacp_packets_total")
     });
