@@ -1,5 +1,6 @@
 //! The requests that workers pass to control.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ use super::Control;
 use super::departure::Farewell;
 use crate::Note;
 
+/// Contacts from all over the table that hear of a new roster version.
+const TOLD_AFAR: usize = 8;
 /// What one SYNC costs a node of an open overlay, which may run up a second of debt.
 const SYNC_COST: Duration = Duration::from_millis(5);
 /// After a false amendment, for each member: about twenty times what checking one costs.
@@ -122,8 +125,12 @@ impl Control {
     }
 
     pub(super) fn adopt_roster(&mut self, now: Now, roster: Arc<Roster>) {
-        // Those that shared keys with this node hear at once, a removed member among them.
-        for &peer in self.circle.watched.iter().filter(|peer| !self.liveness.has_failed(peer)) {
+        // Those that shared keys with this node hear at once, a removed member among them. They are
+        // all near it, so the news would never leave its part of the key space without the others.
+        let contacts = self.tables.view().contacts.clone();
+        let afar = contacts.all().step_by(contacts.len() / TOLD_AFAR + 1).map(|it| it.eid);
+        let told = BTreeSet::from_iter(self.circle.watched.iter().copied().chain(afar));
+        for peer in told.into_iter().filter(|peer| !self.liveness.has_failed(peer)) {
             let request = iacp_proto::wire::Request::Announce { roster_version: roster.version() };
             self.calls.ask(
                 now,

@@ -110,3 +110,19 @@ fn anti_entropy_costs_what_differs_and_not_what_is_stored() -> Verdict {
     assert!(idle < small && small * 2 < far_behind, "{idle}, {small}, {far_behind}");
     Ok(())
 }
+
+#[test]
+fn a_version_given_to_one_node_soon_reaches_those_that_share_no_key_with_it() -> Verdict {
+    let mut stage = stocked(40)?;
+    let client = stage.add_client();
+    let is_behind = |stage: &Stage, node: usize| {
+        stage.world.nodes[node].view().is_none_or(|view| view.membership.version() < 2)
+    };
+    stage.delist(39);
+    for _ in 0..5 {
+        stage.amend(client, 0);
+        stage.run_for(secs(1))?;
+    }
+    assert_eq!(Vec::from_iter((0..39).filter(|&node| is_behind(&stage, node))), [0; 0]);
+    Ok(())
+}
