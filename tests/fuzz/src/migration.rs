@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::read::ZlibDecoder;
 use flate2::write::ZlibEncoder;
 use iacp_migrate::{Heading, read_state, write_state};
-use iacp_rig::samples::identity;
+use iacp_session::Portable;
 use walkdir::WalkDir;
 
 use crate::{Parser, Target, gateway, written};
@@ -15,10 +15,12 @@ use crate::{Parser, Target, gateway, written};
 pub const TARGET: Target = Target(&[
     Parser { check: |deflated| arrive(deflated).map(drop), seeds: || vec![deflated_state()] },
     Parser { check: state_object, seeds: object_seeds },
+    Parser { check: file_name, seeds: || vec![b"..a/notes".into()] },
     Parser { check: backup, seeds: backup_seeds },
 ]);
 
 const LIMIT_BYTES: u64 = 2048;
+const CONTENT: &[u8] = b"what the agent remembers";
 
 /// Gives the object's size and its files. Even one that is refused keeps to its folder and limit.
 fn arrive(deflated: &[u8]) -> Option<(u64, Vec<Vec<u8>>)> {
@@ -54,13 +56,23 @@ fn state_object(object: &[u8]) -> Option<()> {
     Some(())
 }
 
-fn deflated_state() -> Vec<u8> {
+/// By itself, since the fuzzer seldom hits a name within a whole object.
+fn file_name(bytes: &[u8]) -> Option<()> {
+    let (_, files) = arrive(&state_with(&[], &[str::from_utf8(bytes).ok()?]))?;
+    assert_eq!(files, [CONTENT]);
+    Some(())
+}
+
+fn state_with(sessions: &[Portable], names: &[&str]) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, "what the agent remembers").unwrap();
-    let files = ["memory", "notes/of/today"].map(|name| (name.into(), file.path().into()));
-    let heading =
-        Heading { eid: gateway::agent(), iat: identity(1).eid().0, timestamp: 1, sequence: 2 };
-    written(|out| _ = write_state(out, &heading, &[gateway::portable()], &files).unwrap())
+    fs::write(&file, CONTENT).unwrap();
+    let files = Vec::from_iter(names.iter().map(|&name| (name.into(), file.path().into())));
+    let heading = Heading { eid: gateway::agent(), iat: [1; 32], timestamp: 1, sequence: 2 };
+    written(|out| _ = write_state(out, &heading, sessions, &files).unwrap())
+}
+
+fn deflated_state() -> Vec<u8> {
+    state_with(&[gateway::portable()], &["memory", "notes/of/today"])
 }
 
 fn object_seeds() -> Vec<Vec<u8>> {

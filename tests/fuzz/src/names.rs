@@ -26,7 +26,7 @@ fn spelling(bytes: &[u8]) -> Option<()> {
             && label.trim_matches('-') == label
             && label.bytes().all(|byte| byte == b'-' || byte.is_ascii_alphanumeric())
     };
-    let is_like_an_eid = bare.len() >= 32 && bare.chars().all(|it| it.is_digit(16));
+    let is_like_an_eid = bare.len() >= 32 && bare.chars().all(|it| it.is_ascii_hexdigit());
     let is_name =
         bare.len() <= 253 && bare.split('.').count() <= 16 && bare.split('.').all(is_label);
     assert_eq!(parsed.is_ok(), is_name && !is_like_an_eid);
