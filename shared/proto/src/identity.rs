@@ -3,8 +3,12 @@
 use std::cmp::Ordering;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
-use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
+use aws_lc_rs::encoding::AsBigEndian;
+use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
+use ed25519_dalek::VerifyingKey;
+use sha2::{Digest, Sha512};
 
 use crate::signature::Signature;
 use crate::{Key, Primitives};
@@ -84,7 +88,11 @@ impl fmt::Debug for Eid {
 
 /// The private half of an [`Eid`]. `Debug` shows only the public half.
 #[derive(Clone)]
-pub struct Identity(SigningKey);
+pub struct Identity {
+    eid: Eid,
+    /// aws-lc derives a key, and signs, in half of dalek's time.
+    pair: Arc<Ed25519KeyPair>,
+}
 
 impl Identity {
     /// A new key from the operating system's randomness.
@@ -93,21 +101,23 @@ impl Identity {
     }
 
     pub fn from_seed(seed: [u8; 32]) -> Self {
-        Self(SigningKey::from_bytes(&seed))
+        let pair = Ed25519KeyPair::from_seed_unchecked(&seed).expect("any 32 bytes are a key");
+        Self { eid: Eid(leading(pair.public_key().as_ref())), pair: Arc::new(pair) }
     }
 
     pub fn eid(&self) -> Eid {
-        Eid(self.0.verifying_key().to_bytes())
+        self.eid
     }
 
     /// The private key itself, as [`Identity::from_seed`] takes it.
     pub fn seed(&self) -> [u8; 32] {
-        self.0.to_bytes()
+        let seed = self.pair.seed().and_then(|seed| seed.as_be_bytes());
+        leading(seed.expect("a key has its seed").as_ref())
     }
 
     /// `message` comes from [`Network::bind`](crate::Network::bind).
     pub fn sign(&self, message: &[u8]) -> Signature {
-        self.0.sign(message).to_bytes()
+        leading(self.pair.sign(message).as_ref())
     }
 
     /// A secret that only this key and `other` can derive.
@@ -127,12 +137,32 @@ impl Identity {
 
     /// The private key for X25519.
     pub fn exchange_secret(&self) -> [u8; 32] {
-        self.0.to_scalar_bytes()
+        leading(&Sha512::digest(self.seed()))
     }
+}
+
+fn leading<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    *bytes.first_chunk().expect("Ed25519 fixes the length")
 }
 
 impl fmt::Debug for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Identity").field(&self.eid()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ed25519_dalek::{Signer, SigningKey};
+
+    use super::*;
+
+    #[test]
+    fn keys_and_signatures_are_those_of_another_implementation() {
+        let seed = std::array::from_fn(|at| at as u8);
+        let (own, other) = (Identity::from_seed(seed), SigningKey::from_bytes(&seed));
+        assert_eq!((own.seed(), own.eid().0), (seed, other.verifying_key().to_bytes()));
+        assert_eq!(own.sign(b"message"), other.sign(b"message").to_bytes());
+        assert_eq!(own.exchange_secret(), other.to_scalar_bytes());
     }
 }

@@ -88,7 +88,7 @@ impl FromStr for Network {
             name: name.into(),
             tag: [0; 4],
             primitives: &Primitives {
-                resolver: || Box::new(snow::resolvers::DefaultResolver),
+                resolver: crate::noise_resolver,
                 exchange_key: Eid::exchange_key,
             },
         };

@@ -176,7 +176,8 @@ fn start(
     secret: &[u8; 32],
     build: impl FnOnce(Builder<'_>) -> Result<HandshakeState, snow::Error>,
 ) -> Result<HandshakeState, snow::Error> {
-    build(Builder::new(PATTERN.parse()?).prologue(prologue)?.local_private_key(secret)?)
+    let builder = Builder::with_resolver(PATTERN.parse()?, iacp_proto::noise_resolver());
+    build(builder.prologue(prologue)?.local_private_key(secret)?)
 }
 
 #[cfg(test)]

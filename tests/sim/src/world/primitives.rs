@@ -12,7 +12,7 @@ use iacp_proto::wire::{Header, TAG_BYTES, TicketId};
 use iacp_proto::{Eid, Network, Primitives, SeededMap};
 use snow::Error;
 use snow::params::{CipherChoice, DHChoice, HashChoice};
-use snow::resolvers::{CryptoResolver, DefaultResolver};
+use snow::resolvers::CryptoResolver;
 use snow::types::{Cipher, Dh, Hash, Random};
 
 const KEY: [u8; 32] = [7; 32];
@@ -104,7 +104,8 @@ struct KeyPair {
 fn public_key(secret: [u8; 32]) -> [u8; 32] {
     thread_local!(static KNOWN: RefCell<SeededMap<[u8; 32], [u8; 32]>> = RefCell::default());
     let derive = || {
-        let mut curve = DefaultResolver.resolve_dh(&DHChoice::Curve25519).expect("it is built in");
+        let mut curve =
+            iacp_proto::noise_resolver().resolve_dh(&DHChoice::Curve25519).expect("it is built in");
         curve.set(&secret);
         curve.pubkey().try_into().expect("it has 32 bytes")
     };
