@@ -18,7 +18,7 @@ use crate::cache::MemoryCache;
 use crate::io::Io;
 use crate::known_admins::KnownAdmins;
 use crate::routes::RecentAnswers;
-use crate::{Config, Error, Via};
+use crate::{Config, Error, Via, parallel};
 
 /// How often a record is stamped anew for nodes that ask for more work each time.
 pub(crate) const MAX_RESTAMPS: usize = 4;
@@ -50,7 +50,7 @@ impl Client {
             (Io::new()?, Bootstrap::new(Now::read(), caller, &entrances, config.timeout));
         io.drive(&mut bootstrap, None, Bootstrap::is_finished)?;
         let known_admins = || KnownAdmins::new(config.state_dir.as_deref());
-        let (directory, entrance, node) = match bootstrap.finish() {
+        let (mut directory, entrance, node) = match bootstrap.finish() {
             Err(error @ (BootstrapError::Untrusted { .. } | BootstrapError::Open { .. }))
                 if config.trust.is_none() =>
             {
@@ -67,6 +67,7 @@ impl Client {
         {
             known_admins()?.remember(way.via, &config.network, roster.admin())?;
         }
+        directory.check_with(parallel::check_batch);
         Ok(Self {
             cache: MemoryCache::in_memory(&config),
             meshline_answers: RecentAnswers::default(),

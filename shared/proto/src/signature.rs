@@ -5,7 +5,7 @@
 
 use std::borrow::Borrow;
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, HashSet};
 
 use curve25519_dalek::constants::ED25519_BASEPOINT_POINT;
 use curve25519_dalek::edwards::{CompressedEdwardsY, EdwardsPoint};
@@ -43,13 +43,18 @@ pub struct Claim {
 
 impl Claim {
     pub fn holds(&self) -> bool {
-        Equation::of(self).is_some_and(|equation| equation.holds())
+        Equation::of(self, public_point(self.signer)).is_some_and(|equation| equation.holds())
     }
 }
 
 /// The verdict of [`Claim::holds`] for each claim, at a fraction of the cost when all are true.
+/// A signer's further claims cost half as much as its first.
 pub fn check_batch(claims: &[impl Borrow<Claim>]) -> Vec<bool> {
-    let equations: Vec<_> = claims.iter().map(|claim| Equation::of(claim.borrow())).collect();
+    let mut keys = BTreeMap::new();
+    let equation = |claim: &Claim| {
+        Equation::of(claim, *keys.entry(claim.signer).or_insert_with(|| public_point(claim.signer)))
+    };
+    let equations: Vec<_> = claims.iter().map(Borrow::borrow).map(equation).collect();
     let decoded: Vec<_> = equations.iter().flatten().collect();
     let mut verdicts = Vec::with_capacity(decoded.len());
     judge(&decoded, &mut verdicts);
@@ -57,24 +62,41 @@ pub fn check_batch(claims: &[impl Borrow<Claim>]) -> Vec<bool> {
     equations.iter().map(|equation| equation.is_some() && verdicts.next() == Some(true)).collect()
 }
 
+/// Gives the verdicts of [`check_batch`].
+pub type BatchCheck = fn(&[&Claim]) -> Vec<bool>;
+
 /// Remembers the signatures that have held lately, so that none is checked twice.
-#[derive(Debug, Default)]
-pub struct Memo(RefCell<Remembered>);
+#[derive(Debug)]
+pub struct Memo {
+    check: BatchCheck,
+    remembered: RefCell<Remembered>,
+}
 
 #[derive(Debug, Default)]
 struct Remembered {
     /// The newer half, and the older, which is dropped when the newer is full.
-    halves: [BTreeSet<[u8; 32]>; 2],
+    halves: [HashSet<[u8; 32]>; 2],
     checked: u64,
+}
+
+impl Default for Memo {
+    fn default() -> Self {
+        Self::new(|claims| check_batch(claims))
+    }
 }
 
 impl Memo {
     /// At least this many stay, and at most twice as many.
     const CAPACITY: usize = 32_768;
 
+    /// `check` may use threads, which nothing in this crate does.
+    pub fn new(check: BatchCheck) -> Self {
+        Self { check, remembered: RefCell::default() }
+    }
+
     /// [`check_batch`], for those that are new.
     pub fn check_batch(&self, claims: &[Claim]) -> Vec<bool> {
-        let Remembered { halves, checked } = &mut *self.0.borrow_mut();
+        let Remembered { halves, checked } = &mut *self.remembered.borrow_mut();
         let id = |Claim { signer, message, signature }: &Claim| -> [u8; 32] {
             blake3::Hasher::new()
                 .update(&signer.0)
@@ -91,7 +113,7 @@ impl Memo {
         let is_new = |(id, _): &(&[u8; 32], _)| halves[0].insert(**id) && !halves[1].contains(*id);
         let (new_ids, new): (Vec<_>, Vec<_>) = ids.iter().zip(claims).filter(is_new).unzip();
         *checked += new.len() as u64;
-        for (id, _) in new_ids.into_iter().zip(check_batch(&new)).filter(|(_, holds)| !holds) {
+        for (id, _) in new_ids.into_iter().zip((self.check)(&new)).filter(|(_, holds)| !holds) {
             halves[0].remove(id);
         }
         ids.iter().map(|id| halves[0].contains(id)).collect()
@@ -99,7 +121,7 @@ impl Memo {
 
     /// How many signatures it has had to check.
     pub fn checked(&self) -> u64 {
-        RefCell::borrow(&self.0).checked
+        RefCell::borrow(&self.remembered).checked
     }
 }
 
@@ -121,20 +143,31 @@ fn judge(equations: &[&Equation], verdicts: &mut Vec<bool>) {
 fn all_hold(equations: &[&Equation]) -> bool {
     let mut scalars = Vec::with_capacity(2 * equations.len() + 1);
     let mut points = Vec::with_capacity(scalars.capacity());
-    let mut base = Scalar::ZERO;
+    let (mut base, mut key_terms) = (Scalar::ZERO, BTreeMap::new());
     for equation in equations {
         let weight = Scalar::from(rand::random::<u128>());
         base -= weight * equation.response;
-        scalars.extend([weight, weight * equation.challenge]);
-        points.extend([&equation.commitment, &equation.key]);
+        let term = *key_terms.entry(equation.signer).or_insert_with(|| {
+            scalars.push(Scalar::ZERO);
+            points.push(&equation.key);
+            scalars.len() - 1
+        });
+        scalars[term] += weight * equation.challenge;
+        scalars.push(weight);
+        points.push(&equation.commitment);
     }
     scalars.push(base);
     points.push(&ED25519_BASEPOINT_POINT);
     EdwardsPoint::vartime_multiscalar_mul(scalars, points).is_small_order()
 }
 
+fn public_point(signer: Eid) -> Option<EdwardsPoint> {
+    CompressedEdwardsY(signer.0).decompress().filter(|point| !point.is_small_order())
+}
+
 /// `8 * response * B = 8 * commitment + 8 * challenge * key`.
 struct Equation {
+    signer: Eid,
     key: EdwardsPoint,
     commitment: EdwardsPoint,
     challenge: Scalar,
@@ -142,7 +175,8 @@ struct Equation {
 }
 
 impl Equation {
-    fn of(claim: &Claim) -> Option<Self> {
+    /// `key` is the signer's [`public_point`].
+    fn of(claim: &Claim, key: Option<EdwardsPoint>) -> Option<Self> {
         let (commitment, response) =
             (claim.signature.first_chunk()?, claim.signature.last_chunk()?);
         let hash = Sha512::new()
@@ -151,7 +185,8 @@ impl Equation {
             .chain_update(&claim.message);
         Some(Self {
             response: Scalar::from_canonical_bytes(*response).into_option()?,
-            key: CompressedEdwardsY(claim.signer.0).decompress().filter(|a| !a.is_small_order())?,
+            signer: claim.signer,
+            key: key?,
             commitment: CompressedEdwardsY(*commitment).decompress()?,
             challenge: Scalar::from_bytes_mod_order_wide(&hash.finalize().into()),
         })
@@ -244,8 +279,21 @@ mod tests {
     #[test]
     fn valid_edge_cases_do_not_spoil_a_batch() {
         let cases = edge_cases();
-        let valid: Vec<_> = cases.iter().filter(|c| c.2).flat_map(|c| Equation::of(&c.1)).collect();
+        let valid: Vec<_> = cases
+            .iter()
+            .filter(|c| c.2)
+            .flat_map(|c| Equation::of(&c.1, public_point(c.1.signer)))
+            .collect();
         assert!(all_hold(&valid.iter().collect::<Vec<_>>()));
+    }
+
+    #[test]
+    fn a_forgery_is_found_among_the_claims_of_its_own_signer() {
+        let identity = Identity::from_seed([1; 32]);
+        let claim = |n| Claim { message: vec![n], signature: identity.sign(&[n]), ..honest(1) };
+        let mut claims = Vec::from_iter((0..100).map(claim));
+        claims[70].message[0] = 71;
+        assert_eq!(check_batch(&claims), Vec::from_iter((0..100).map(|n| n != 70)));
     }
 
     #[test]
@@ -257,5 +305,6 @@ mod tests {
             claim
         };
         assert_eq!(check_batch(&[shifted(1, Scalar::ONE), shifted(2, -Scalar::ONE)]), [false; 2]);
+        assert_eq!(check_batch(&[shifted(1, Scalar::ONE), shifted(1, -Scalar::ONE)]), [false; 2]);
     }
 }

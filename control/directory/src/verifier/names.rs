@@ -15,7 +15,7 @@ impl Verifier {
     pub(super) fn examine_names(&self, now: Now, jobs: impl Iterator<Item = NameJob>) {
         let mut jobs = jobs.peekable();
         let Some(view) = jobs.peek().map(|_| self.tables.view()) else { return };
-        let mut posts = Vec::new();
+        let (mut posts, mut grants) = (Vec::new(), Vec::new());
         for NameJob { requester, step, bytes } in jobs {
             let examined = match step {
                 NameStep::Post => self
@@ -23,9 +23,9 @@ impl Verifier {
                     .map(|(key, it)| posts.push((requester, key, it))),
                 NameStep::Submit { owes_work } => match Deed::parse(&bytes) {
                     Ok(Deed::Claim(claim)) => self.check_claim(requester, claim),
-                    Ok(Deed::Grant(grant)) => {
-                        self.check_grant(now, &view, requester, grant, owes_work)
-                    }
+                    Ok(Deed::Grant(grant)) => self
+                        .screen_grant(now, &view, &grant, owes_work)
+                        .map(|()| grants.push((requester, grant))),
                     Err(_) => Err(Reason::Malformed.into()),
                 },
                 NameStep::Deliberate(sender) => match Message::parse(&bytes) {
@@ -37,6 +37,7 @@ impl Verifier {
             };
             examined.unwrap_or_else(|refusal| self.fabric.reply(requester, Reply::Error(refusal)));
         }
+        self.endorse_all(&view, grants);
         let verdicts =
             self.authority(&view).check_signed(posts.iter().map(|(.., dossier)| dossier));
         for ((requester, key, Dossier { page, .. }), is_authentic) in
@@ -81,12 +82,12 @@ impl Verifier {
         self.pass_on(NameWork::Claim(requester, claim))
     }
 
-    fn check_grant(
+    /// Everything that is cheaper than the signature.
+    fn screen_grant(
         &self,
         now: Now,
         view: &View,
-        requester: Requester,
-        grant: Grant,
+        grant: &Grant,
         owes_work: bool,
     ) -> Result<(), Refusal> {
         view.takes_writes(&self.eid, &grant.name().key())
@@ -95,16 +96,22 @@ impl Verifier {
         if grant.generation() > now.after(self.policy.clock_skew).unix_ms {
             return Err(Reason::FutureGeneration.into());
         }
-        require(grant.work(&self.network), if owes_work { self.policy.work_bits } else { 0 })?;
-        grant.is_authentic(&self.network).then_some(()).ok_or(Reason::BadSignature)?;
-        let roster_version = view.membership.version();
-        let signature = Line::endorse(&self.network, &self.identity, &grant, roster_version);
-        self.pass_on(NameWork::Endorse(EndorseRequest {
-            requester,
-            grant,
-            roster_version,
-            signature,
-        }))
+        require(grant.work(&self.network), if owes_work { self.policy.work_bits } else { 0 })
+    }
+
+    /// Through the memo, since each comes back in a line.
+    fn endorse_all(&self, view: &View, grants: Vec<(Requester, Grant)>) {
+        let claims = Vec::from_iter(grants.iter().map(|(_, grant)| grant.claim(&self.network)));
+        for ((requester, grant), holds) in grants.into_iter().zip(self.memo.check_batch(&claims)) {
+            let endorsed = holds.then_some(()).ok_or(Reason::BadSignature.into()).and_then(|()| {
+                let roster_version = view.membership.version();
+                let signature =
+                    Line::endorse(&self.network, &self.identity, &grant, roster_version);
+                let request = EndorseRequest { requester, grant, roster_version, signature };
+                self.pass_on(NameWork::Endorse(request))
+            });
+            endorsed.unwrap_or_else(|refusal| self.fabric.reply(requester, Reply::Error(refusal)));
+        }
     }
 
     fn check_message(

@@ -10,6 +10,7 @@ use super::{
     earliest,
 };
 use crate::routing::{ContactIndex, Lookup};
+use crate::signature::BatchCheck;
 use crate::wire::{Contact, Outbox};
 use crate::{Eid, Key, Membership, Network, Now, Roster};
 
@@ -64,6 +65,11 @@ impl Directory {
 
     pub fn membership(&self) -> &Membership {
         self.overlay.membership()
+    }
+
+    /// How the signatures in answers are checked from now on.
+    pub fn check_with(&mut self, check: BatchCheck) {
+        self.overlay.check_with(check);
     }
 
     /// How many signatures its reads have had to check.

@@ -156,7 +156,7 @@ impl Grant {
         self.0.signed()
     }
 
-    pub(crate) fn claim(&self, network: &Network) -> Claim {
+    pub fn claim(&self, network: &Network) -> Claim {
         let message = network.bind(PURPOSE, &self.signed());
         Claim { signer: self.signer(), message, signature: self.0.signature }
     }

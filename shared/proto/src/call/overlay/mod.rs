@@ -14,7 +14,7 @@ use rand::rngs::SmallRng;
 use self::lookups::Goal;
 use super::{Answer, Caller, Failure, Machine, OwnedRequest, Peer, RosterDownload, earliest};
 use crate::routing::{ContactIndex, Lookup, RoutingConfig};
-use crate::signature::Memo;
+use crate::signature::{BatchCheck, Memo};
 use crate::wire::{Contact, Outbox, Reason};
 use crate::{Eid, Membership, Network, Now, Roster};
 
@@ -118,6 +118,10 @@ impl<T> Overlay<T> {
             next_lookup: 0,
             events: VecDeque::new(),
         }
+    }
+
+    pub(super) fn check_with(&mut self, check: BatchCheck) {
+        self.memo = Memo::new(check);
     }
 
     pub fn network(&self) -> &Network {
