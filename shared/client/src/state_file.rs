@@ -1,12 +1,15 @@
 //! A small text file that several processes may update.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use iacp_proto::files::{FileError, Mode, write_durably};
 
 use crate::Error;
+
+/// A disk writes this much whole or not at all.
+const SECTOR_BYTES: usize = 512;
 
 #[derive(Clone, Debug)]
 pub(crate) struct StateFile {
@@ -42,8 +45,19 @@ impl StateFile {
         };
         let _held = lock().map_err(|error| FileError::new(&lock_path, hint(error)))?;
         let mut text = self.read()?;
+        let former_bytes = text.len();
         let result = change(&mut text)?;
-        write_durably(&self.path, text.as_bytes(), Mode::Replace)?;
+        // Replacing a file takes two commits of the file system's journal, and this takes none.
+        if text.len() == former_bytes && (1..=SECTOR_BYTES).contains(&former_bytes) {
+            self.overwrite(&text).map_err(|error| FileError::new(&self.path, error))?;
+        } else {
+            write_durably(&self.path, text.as_bytes(), Mode::Replace)?;
+        }
         Ok(result)
+    }
+
+    fn overwrite(&self, text: &str) -> io::Result<()> {
+        let mut file = File::options().write(true).open(&self.path)?;
+        file.write_all(text.as_bytes()).and_then(|()| file.sync_data())
     }
 }
