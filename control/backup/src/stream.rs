@@ -65,6 +65,10 @@ impl<'a> Writer<'a> {
 /// Nothing that it gives is known to be sound before [`Reader::finish`].
 pub struct Reader<'a> {
     input: BufReader<&'a mut dyn Read>,
+    /// BLAKE3 is several times faster on a block than on a row.
+    unhashed: Vec<u8>,
+    /// Gets each block once it is hashed.
+    copy: Option<&'a mut dyn Write>,
     hasher: blake3::Hasher,
     /// The tag that comes next, and behind it the name if it begins a part.
     tag: u8,
@@ -75,9 +79,13 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(input: &'a mut dyn Read) -> io::Result<Self> {
+        Self::with_copy(input, None)
+    }
+
+    fn with_copy(input: &'a mut dyn Read, copy: Option<&'a mut dyn Write>) -> io::Result<Self> {
         let (input, hasher) = (BufReader::with_capacity(BUFFER_BYTES, input), Default::default());
-        let (name, key, value) = Default::default();
-        let mut reader = Self { input, hasher, tag: END, name, key, value };
+        let (unhashed, name, key, value) = Default::default();
+        let mut reader = Self { input, unhashed, copy, hasher, tag: END, name, key, value };
         match reader.array::<{ MAGIC.len() }>() {
             Ok(magic) if magic == MAGIC => {}
             Err(error) if error.kind() != ErrorKind::InvalidData => return Err(error),
@@ -120,10 +128,18 @@ impl<'a> Reader<'a> {
             let name = String::from_utf8_lossy(&self.name);
             return Err(invalid(format!("this version cannot restore the part {name:?}")));
         }
+        self.hash_block()?;
         let hash = self.hasher.finalize();
         if hash != self.array::<{ blake3::OUT_LEN }>()? || self.input.read(&mut [0])? > 0 {
             return Err(damaged("its checksum is wrong"));
         }
+        self.hash_block()
+    }
+
+    fn hash_block(&mut self) -> io::Result<()> {
+        self.hasher.update(&self.unhashed);
+        self.copy.iter_mut().try_for_each(|copy| copy.write_all(&self.unhashed))?;
+        self.unhashed.clear();
         Ok(())
     }
 
@@ -156,24 +172,25 @@ impl<'a> Reader<'a> {
             Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
                 Err(damaged("it is cut short"))
             }
-            result => result.map(|()| _ = self.hasher.update(bytes)),
+            result => {
+                result?;
+                self.unhashed.extend_from_slice(bytes);
+                if self.unhashed.len() < BUFFER_BYTES { Ok(()) } else { self.hash_block() }
+            }
         }
     }
 }
 
 /// Copies a backup, whatever parts it has, and fails unless it is whole.
 pub fn copy(input: &mut dyn Read, out: &mut dyn Write) -> io::Result<()> {
-    let (mut reader, mut writer) = (Reader::new(input)?, Writer::new(out)?);
+    let mut reader = Reader::with_copy(input, Some(out))?;
     while reader.tag != END {
-        if let Some((key, value)) = reader.row()? {
-            writer.row(key, value)?;
-        } else {
-            writer.put(PART, [&reader.name])?;
+        if reader.row()?.is_none() {
             reader.advance()?;
         }
     }
     reader.finish()?;
-    writer.finish()
+    out.flush()
 }
 
 pub(crate) fn damaged(how: &str) -> io::Error {
@@ -215,6 +232,17 @@ mod tests {
         assert_eq!(reader.row().unwrap(), Some((&b"k"[..], &b"vv"[..])));
         assert_eq!(reader.row().unwrap(), None);
         assert!(reader.finish().unwrap_err().to_string().contains("the part \"b\""));
+    }
+
+    #[test]
+    fn a_copy_of_several_blocks_is_exact() {
+        let (mut bytes, mut copied) = (Vec::new(), Vec::new());
+        let mut writer = Writer::new(&mut bytes).unwrap();
+        writer.part("a").unwrap();
+        (0..3).for_each(|n| writer.row(&[n], &vec![n; BUFFER_BYTES - 9]).unwrap());
+        writer.finish().unwrap();
+        copy(&mut &bytes[..], &mut copied).unwrap();
+        assert!(copied == bytes);
     }
 
     #[test]
