@@ -20,7 +20,7 @@ use crate::cores::Host;
 
 /// A thread that is stalled for longer takes the new settings when it runs again.
 const PATIENCE: Duration = Duration::from_secs(3);
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_micros(250);
 
 /// Where a node's config came from, and the part of it that is in force.
 pub struct Origin {

@@ -19,7 +19,7 @@ use crate::{
 /// How long a claim may take once its work is done, in units of [`Config::timeout`](crate::Config::timeout).
 const DECISION_TIMEOUTS: u32 = 10;
 const REPEAT_INTERVAL: Duration = Duration::from_secs(1);
-const FIRST_LOOK: Duration = Duration::from_millis(20);
+const FIRST_LOOK: Duration = Duration::from_millis(2);
 const SLOWEST_LOOK: Duration = Duration::from_millis(250);
 /// Grants in flight. Each makes its replicas read, so more would only wait there.
 const GRANT_WINDOW: usize = 96;
