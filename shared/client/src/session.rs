@@ -8,7 +8,7 @@ use iacp_proto::{Eid, Identity, Now};
 use iacp_session::{Call, Data, Dial, End, MAX_FAILED_RECHECKS, Message, Reason, TooLong};
 
 use crate::io::Io;
-use crate::{Break, Client, Config, Error, Name, NameError, Standing, Target, Trail};
+use crate::{Break, Client, Config, Error, Name, NameError, Standing, Subject, Target, Trail};
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -43,12 +43,6 @@ pub struct Callee {
     follows: bool,
 }
 
-#[derive(Clone, Debug)]
-enum Subject {
-    Agent(Eid),
-    Name(Name),
-}
-
 impl From<Eid> for Callee {
     fn from(agent: Eid) -> Self {
         Self { subject: Subject::Agent(agent), follows: false }
@@ -65,7 +59,7 @@ impl FromStr for Callee {
     type Err = NameError;
 
     fn from_str(text: &str) -> Result<Self, NameError> {
-        text.parse::<Eid>().map(Self::from).or_else(|_| text.parse::<Name>().map(Self::from))
+        Ok(Self { subject: text.parse()?, follows: false })
     }
 }
 

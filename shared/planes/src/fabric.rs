@@ -202,6 +202,9 @@ impl Fabric {
             of("verified_names".into(), &self.verified_names),
             of("copies".into(), &self.copies),
             of("verified_copies".into(), &self.verified_copies),
+            of("holders".into(), &self.holders),
+            of("screenings".into(), &self.screenings),
+            of("verdicts".into(), &self.verdicts),
         ];
         workers.chain(shared).collect()
     }

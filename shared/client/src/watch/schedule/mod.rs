@@ -176,7 +176,7 @@ impl Schedule {
         let Some(hinted) = replicas.get_mut(&node) else { return };
         *hinted = Some(now);
         let recent = replicas.values().flatten().filter(|at| now < **at + HINT_LIFETIME).count();
-        let is_believed = recent > (replicas.len() - 1) / 3;
+        let is_believed = recent > iacp_proto::faulty_of(replicas.len());
         self.read_by(source, if is_believed { now } else { now + LONE_HINT_WAIT });
     }
 
