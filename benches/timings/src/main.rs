@@ -6,6 +6,7 @@ mod http;
 mod names;
 mod revocations;
 mod scrapes;
+mod survey;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -31,6 +32,8 @@ struct Options {
 
 #[derive(clap::Subcommand)]
 enum Subject {
+    /// Every feature through every interface, beside what its cryptography and I/O cost
+    Survey(survey::Options),
     /// A revocation beside a publish, and how soon a watcher hears of it
     Revocations(revocations::Options),
     /// A name three links deep beside an EID, as its zone grows
@@ -48,6 +51,7 @@ fn main() -> Result<()> {
     let iacp = options.iacp.clone().unwrap_or(std::env::current_exe()?.with_file_name("iacp"));
     let iacp = iacp.canonicalize().with_context(|| format!("build {} first", iacp.display()))?;
     match &options.subject {
+        Subject::Survey(subject) => survey::run(subject, &iacp, options.port),
         Subject::Revocations(subject) => revocations::run(subject, &iacp, options.port),
         Subject::Envoy(subject) => envoy::run(subject, &iacp, options.port),
         Subject::Names(subject) => names::run(subject, &iacp, options.port),

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::process::{Child, ChildStdout, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Output, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use iacp_client::{Client, Config, Identity};
@@ -83,12 +83,16 @@ impl Overlay {
         Ok(overlay)
     }
 
-    pub fn connect(&self) -> Result<Client> {
+    pub fn config(&self) -> Result<Config> {
         let (identity, state_dir) = (self.publisher.clone(), Some(self.dir.path().join("state")));
-        Ok(Client::connect(Config { identity, state_dir, ..Config::via(&self.via)? })?)
+        Ok(Config { identity, state_dir, ..Config::via(&self.via)? })
     }
 
-    /// On the nodes' disk, and removed with them.
+    pub fn connect(&self) -> Result<Client> {
+        Ok(Client::connect(self.config()?)?)
+    }
+
+    /// Where commands run. It is on the nodes' disk, and is removed with them.
     pub fn folder(&self) -> &Path {
         self.dir.path()
     }
@@ -105,14 +109,17 @@ impl Overlay {
     }
 
     pub fn run(&self, arguments: &str) -> Result<()> {
-        self.ask(arguments).map(drop)
+        self.output(arguments).map(drop)
     }
 
     pub fn ask(&self, arguments: &str) -> Result<serde_json::Value> {
-        let output = self.command(arguments).output()?;
-        let said = String::from_utf8_lossy(&output.stdout);
-        ensure!(output.status.success(), "iacp {arguments} failed: {said}");
-        Ok(serde_json::from_str(&said)?)
+        Ok(serde_json::from_slice(&self.output(arguments)?)?)
+    }
+
+    fn output(&self, arguments: &str) -> Result<Vec<u8>> {
+        let Output { status, stdout, .. } = self.command(arguments).output()?;
+        ensure!(status.success(), "iacp {arguments} failed: {}", String::from_utf8_lossy(&stdout));
+        Ok(stdout)
     }
 
     pub fn stream(&self, arguments: &str) -> Result<Stream> {

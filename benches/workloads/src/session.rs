@@ -11,21 +11,23 @@ use iacp_session::{Channel, Data, FrameType, Grant, Header, Initiator};
 const ENVELOPE: &[u8] = &[0xe5; 32];
 const PAYLOAD_BYTES: usize = 32;
 
-/// Hosts a new agent at the node behind `link`. Gives its EID, and the loop that echoes its messages.
-pub fn echo_gateway(mut link: Link) -> io::Result<(Eid, impl FnOnce() + Send)> {
-    let agent = Identity::generate();
-    link.register(&agent, "", Grant::MAX_LIFETIME / 2);
+/// Hosts `agent` at the node behind `link`. Gives the loop that echoes its messages.
+pub fn echo_gateway(mut link: Link, agent: &Identity) -> io::Result<impl FnOnce() + Send + use<>> {
+    link.register(agent, "", Grant::MAX_LIFETIME / 2);
     if let Event::Refused { reason, .. } = link.receive()?.0 {
         return Err(io::Error::other(reason));
     }
-    let echo = move || {
+    Ok(move || {
         while let Ok((event, commands)) = link.receive() {
-            if let Event::Message { session, data, .. } = event {
-                commands.push(&Command::Send { session, data });
+            match event {
+                Event::Message { session, data, .. } => {
+                    commands.push(&Command::Send { session, data })
+                }
+                Event::Pause { agent } => commands.push(&Command::Paused { agent }),
+                _ => {}
             }
         }
-    };
-    Ok((agent.eid(), echo))
+    })
 }
 
 /// Each session has a caller of its own and a real handshake. Messages go to random ones.

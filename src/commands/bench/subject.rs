@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use iacp_client::{Client, Config, Eid};
+use iacp_client::{Client, Config, Eid, Identity};
 use iacp_proto::{DEFAULT_REPLICAS, Membership, NodeIds, Placement};
 use iacp_session::gateway::Link;
 use iacp_workloads::{
@@ -177,15 +177,16 @@ impl Subject {
     /// Gives the agent that it hosts. It shares the CPUs of the benchmark's own node.
     pub fn start_gateway(&self) -> anyhow::Result<Eid> {
         let socket = self.socket.as_ref().context("the node has no gateway socket")?;
-        let (agent, echo) = Link::connect(socket, None)
-            .and_then(echo_gateway)
+        let agent = Identity::generate();
+        let echo = Link::connect(socket, None)
+            .and_then(|link| echo_gateway(link, &agent))
             .with_context(|| format!("cannot be a gateway at {}", socket.display()))?;
         let cpus = self.node_cpus();
         std::thread::spawn(move || match cpus.as_ref().map_or(Ok(()), pin) {
             Ok(()) => echo(),
             Err(error) => eprintln!("cannot pin the gateway: {error}"),
         });
-        Ok(agent)
+        Ok(agent.eid())
     }
 
     /// Of the benchmark's own node, where the system says.
