@@ -190,7 +190,7 @@ impl Plan {
         eprintln!("succeeded: {:?}\nunavailable: {:?}", log.successes, log.unavailable);
         samples.report();
         let mut judged = vec![Resource::Descriptors, Resource::DiskKib];
-        judged.extend((self.length >= MEMORY_SETTLES_WITHIN).then_some(Resource::MemoryKib));
+        judged.extend((self.length >= MEMORY_SETTLES_WITHIN).then_some(Resource::AllocatedKib));
         let findings = [
             check::breaches(&log.events),
             check::unused(self.features(), &log.successes),

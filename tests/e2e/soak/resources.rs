@@ -10,9 +10,15 @@ use strum::VariantArray;
 
 use super::check::{Breach, Finding};
 
+/// What Rust gives a thread.
+const STACK_KIB: u64 = 2048;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, VariantArray)]
 pub enum Resource {
-    MemoryKib,
+    /// Under a light load it creeps for hours, as queues of a fixed size first touch their slots.
+    ResidentKib,
+    /// Touched or not, and without the stacks of threads, which come and go.
+    AllocatedKib,
     Descriptors,
     DiskKib,
 }
@@ -21,18 +27,16 @@ impl Resource {
     /// Room for connections that come and go, and for the names and revocations that stay.
     fn slack(self) -> u64 {
         match self {
-            Self::MemoryKib | Self::DiskKib => 2048,
+            Self::ResidentKib | Self::AllocatedKib | Self::DiskKib => 2048,
             Self::Descriptors => 8,
         }
     }
 
     fn measure(self, pid: Pid, data_dir: &Path) -> u64 {
         match self {
-            Self::MemoryKib => {
-                // The program's own pages come and go with the machine's other work.
-                let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-                let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
-                line.expect("the node runs").trim_end_matches("kB").trim().parse().unwrap()
+            Self::ResidentKib => status_kib(pid, "RssAnon:"),
+            Self::AllocatedKib => {
+                status_kib(pid, "VmData:").saturating_sub(STACK_KIB * stacks(pid))
             }
             Self::Descriptors => fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as u64,
             Self::DiskKib => {
@@ -41,6 +45,26 @@ impl Resource {
             }
         }
     }
+}
+
+fn status_kib(pid: Pid, field: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix(field));
+    line.expect("the node runs").trim_end_matches("kB").trim().parse().unwrap()
+}
+
+/// Those that the C library keeps for the next thread too. Each lies just above a guard page.
+fn stacks(pid: Pid) -> u64 {
+    let kib = |line: &str| {
+        let (start, end) = line.split_once(' ').unwrap().0.split_once('-').unwrap();
+        let [start, end] = [start, end].map(|it| u64::from_str_radix(it, 16).unwrap());
+        (end - start) >> 10
+    };
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    let is_stack = |(below, line): &(&str, &str)| {
+        below.contains(" ---p ") && kib(below) <= 64 && kib(line) >= STACK_KIB
+    };
+    maps.lines().zip(maps.lines().skip(1)).filter(is_stack).count() as u64
 }
 
 /// By resource and node.
