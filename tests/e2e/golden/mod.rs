@@ -51,6 +51,9 @@ fn planned() -> Overlay {
     overlay.set("quorum.claim_bits", CLAIM_BITS);
     overlay.set("quorum.challenge_window", "0s");
     overlay.set("quorum.round_timeout", "100ms");
+    // On a busy machine a node may take itself for cut off, and would then file nothing for a minute.
+    overlay.set("quorum.recovery_wait", "0s");
+    overlay.set("quorum.first_retry", "200ms");
     overlay.site.cli("federation init gw.example -c own.toml").ok();
     overlay.nodes[0].set("federation.gateway_id", "gw.example");
     overlay.nodes[0].set("federation.certificate", "own-gateway.pem");
