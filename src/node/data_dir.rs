@@ -63,7 +63,7 @@ pub fn load_or_create_node_key(config: &Config) -> anyhow::Result<Identity> {
         })?;
         let mut store = Store::open(&config.data_dir, &config.network)?;
         Identity::generate_worth(config.key_bits(), &mut rand::rng()).save(&path)?;
-        store.mark(Note::Newborn)?;
+        store.mark([Note::Newborn])?;
     }
     Ok(Identity::load(path)?)
 }
@@ -79,15 +79,16 @@ pub(super) fn settle_past(
 ) -> anyhow::Result<()> {
     // The key in the data directory was made together with a store, which was never this empty.
     if config.key.is_none() && saved.notes.is_empty() && saved.next_row == 0 {
-        saved.notes.insert(Note::Restored, Vec::new());
+        let notes = [Note::Restored, Note::Storeless];
+        saved.notes.extend(notes.clone().map(|note| (note, Vec::new())));
         if !is_alone {
             ensure_company(config, own, saved).context("the node has its key and not its store")?;
         }
-        store.mark(Note::Restored)?;
+        store.mark(notes)?;
     }
     if is_alone {
         saved.notes.insert(Note::Peers, Vec::new());
-        store.mark(Note::Peers)?;
+        store.mark([Note::Peers])?;
     }
     Ok(())
 }

@@ -127,14 +127,15 @@ fn publishers_are_listed_and_unlisted_in_a_running_overlay() {
     publish("").ok();
 }
 
-#[test]
-fn newcomers_whose_file_already_removes_every_founder_get_the_records_first() {
+/// `prepare` gives each newcomer a past. Gives the servers, and how many agents they hold.
+fn replace_the_founder(prepare: fn(&mut Servers, usize)) -> (Servers, usize) {
     let mut servers = Servers::founded(1);
     let (_, published) = Traffic::start(servers.client(0)).finish();
     let newcomers = [servers.init(""), servers.init("")].join(" ");
     servers.sign("add", &newcomers);
     servers.sign("remove", &servers.eids[0].to_string());
     for server in 1..3 {
+        prepare(&mut servers, server);
         servers.copy_roster(server);
         servers.start(server);
     }
@@ -142,5 +143,40 @@ fn newcomers_whose_file_already_removes_every_founder_get_the_records_first() {
     servers.start(1);
     servers.push("roster.pem --timeout 30s").ok();
     servers.stop(0, Signal::SIGTERM);
+    assert_found(&mut servers.client(1), 0..published);
+    (servers, published)
+}
+
+#[test]
+fn newcomers_whose_file_already_removes_every_founder_get_the_records_first() {
+    replace_the_founder(|_, _| {});
+}
+
+#[test]
+fn so_do_newcomers_that_have_run_alone() {
+    replace_the_founder(|servers, server| {
+        servers.site.cli(&format!("key new own-{server}.key")).ok();
+        let member = format!("{}@{}", servers.eids[server], servers.site.address(server));
+        let new = format!("roster new s{server}/roster.pem --key own-{server}.key {member}");
+        servers.site.cli(&new).ok();
+        servers.start(server);
+        wait_until("it to vouch", || servers.status(server)["catching_up"] == false);
+        servers.stop(server, Signal::SIGTERM);
+    });
+}
+
+#[test]
+fn so_do_newcomers_with_a_key_and_no_store_and_one_that_loses_it_returns_with_the_newest_version() {
+    fn remove_store(servers: &mut Servers, server: usize) {
+        std::fs::remove_file(servers.site.path(&format!("s{server}/data/store.redb"))).unwrap();
+    }
+    let (mut servers, published) = replace_the_founder(remove_store);
+    // The version that admitted it lists no other node that is still there.
+    servers.stop(1, Signal::SIGKILL);
+    remove_store(&mut servers, 1);
+    let versions = std::fs::read_to_string(servers.site.path("roster.pem")).unwrap();
+    let second = versions.match_indices("-----BEGIN").nth(1).unwrap().0;
+    servers.site.write("s1/roster.pem", &versions[..second]);
+    servers.start(1);
     assert_found(&mut servers.client(1), 0..published);
 }

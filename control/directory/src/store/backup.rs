@@ -71,8 +71,9 @@ impl Store {
         let mut commit = Commit::default();
         // An empty list says that the node has never had a peer, which may no longer be so.
         let no_peers = saved.notes.get(&Note::Peers).is_some_and(Vec::is_empty);
-        for note in
-            [Note::Newborn, Note::CaughtUp].into_iter().chain(no_peers.then_some(Note::Peers))
+        for note in [Note::Newborn, Note::CaughtUp, Note::Storeless]
+            .into_iter()
+            .chain(no_peers.then_some(Note::Peers))
         {
             saved.notes.remove(&note);
             commit.notes.insert(note, None);

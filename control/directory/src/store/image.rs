@@ -20,6 +20,8 @@ pub enum Note {
     /// have cast votes that are not here. The note is empty until the node has caught up, and then
     /// the last roster version that those can be under.
     Restored,
+    /// Empty. The node has started with a key and no store, so it may be new as well as wiped.
+    Storeless,
     /// Contacts to try at the next start.
     Peers,
     /// Empty. A revoked or slashed key that matters here and is held elsewhere.
@@ -41,6 +43,7 @@ impl Note {
             Self::Roster(version) => format!("roster/{version}"),
             Self::CaughtUp => "caught-up".into(),
             Self::Restored => "restored".into(),
+            Self::Storeless => "storeless".into(),
             Self::Peers => "peers".into(),
             Self::Barred(eid) => format!("barred/{eid}"),
             Self::Liabilities(host) => format!("liabilities/{host}"),
@@ -60,7 +63,7 @@ impl Note {
             }
             Some(("routing-record", node)) => node.parse().ok().map(Self::RoutingRecord),
             Some(("conflict", number)) => number.parse().ok().map(Self::Conflict),
-            _ => [Self::Newborn, Self::CaughtUp, Self::Restored, Self::Peers]
+            _ => [Self::Newborn, Self::CaughtUp, Self::Restored, Self::Storeless, Self::Peers]
                 .into_iter()
                 .find(|note| note.name() == name),
         }

@@ -78,9 +78,10 @@ impl Store {
         }
     }
 
-    /// Writes `note` with no content.
-    pub fn mark(&mut self, note: Note) -> Result<(), StoreError> {
-        self.commit(&Commit { notes: [(note, Some(Vec::new()))].into(), ..Commit::default() })
+    /// Writes `notes` with no content.
+    pub fn mark(&mut self, notes: impl IntoIterator<Item = Note>) -> Result<(), StoreError> {
+        let notes = notes.into_iter().map(|note| (note, Some(Vec::new()))).collect();
+        self.commit(&Commit { notes, ..Commit::default() })
     }
 
     /// Fills `table`.

@@ -46,13 +46,16 @@ fn last_safe_version(
     held: Option<&Roster>,
     saved: &Saved,
 ) -> Option<u32> {
-    if saved.notes.contains_key(&Note::CaughtUp) {
-        let (held, newest) = (held.filter(|held| held.member(own).is_some())?, configured.last()?);
+    // What it has caught up with may have been another overlay, or an earlier membership.
+    if let Some(held) = held.filter(|held| held.member(own).is_some())
+        && saved.notes.contains_key(&Note::CaughtUp)
+    {
+        let newest = configured.last()?;
         let gone = held.members().iter().filter(|member| newest.member(&member.eid).is_none());
         return (gone.count() >= held.needed()).then(|| held.version());
     }
-    // It was a member long ago, and those that it knew then may all have gone.
-    if saved.notes.contains_key(&Note::Restored) {
+    // A backup shows that it was a member, and those that it knew then may all have gone.
+    if saved.notes.contains_key(&Note::Restored) && !saved.notes.contains_key(&Note::Storeless) {
         return None;
     }
     let last_without_it = configured.iter().rposition(|roster| roster.member(own).is_none())?;
