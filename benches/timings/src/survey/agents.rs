@@ -64,11 +64,9 @@ fn bulk_reads(stage: &mut Stage) -> Result<()> {
     // New ones each time, since the node remembers the signatures that it has checked.
     let mut unseen = eids.chunks(count);
     stage.in_bulk(["resolve in lists", "HTTP"], count, read, |stage| {
-        let list = |eids: &[Eid]| json!({ "subjects": eids }).to_string();
-        let lists =
-            Vec::from_iter(unseen.next().context("none left")?.chunks(LIST_SUBJECTS).map(list));
+        let mut lists = unseen.next().context("none left")?.chunks(LIST_SUBJECTS);
         let mut web = Web::connect(stage.overlay.api)?;
-        timed(|| lists.iter().try_for_each(|list| web.post("/v1/resolve", list.as_bytes())))
+        timed(|| lists.try_for_each(|list| web.resolve(list)))
     })?;
     stage.in_bulk(["watch, to the first answer", "library"], eids.len(), read, |stage| {
         let (watcher, (sender, found)) =

@@ -1,4 +1,6 @@
-//! What cryptography and I/O cost on this machine, with no product code between them.
+//! What each step of cryptography and I/O costs by itself, on this machine.
+//!
+//! The cryptography is called as the product calls it, so a slow library would not show here.
 
 use std::fs::File;
 use std::hint::black_box;
@@ -22,6 +24,7 @@ pub const REPLICAS: f64 = 7.0;
 /// Signatures in a certificate, and in an endorsed grant.
 pub const VOTES: f64 = 4.0;
 pub const ENDORSEMENTS: f64 = 3.0;
+const NEEDED: usize = 5;
 const MESSAGE: [u8; 256] = [0; 256];
 const BATCH: usize = 256;
 const TRIES: usize = 101;
@@ -53,7 +56,7 @@ pub struct Floor {
     pub hash_byte: f64,
     /// A datagram to one thread and back.
     pub hop: f64,
-    /// The same with seven at once.
+    /// The same to seven at once, until five have answered.
     pub round: f64,
     /// A round in which each of the seven flushes a page to disk.
     pub commit: f64,
@@ -82,8 +85,8 @@ impl Floor {
         let (checker, signature) = (p256.public().checker().context("no point")?, p256.sign(&[]));
         let (megabyte, bulk) = (vec![1; 1 << 20], File::create(folder.join("floor.bulk"))?);
         let echoes = Echoes::start(folder)?;
-        let hop = cost(|| echoes.ask(1, Order::Answer))?;
-        let flush = cost(|| echoes.ask(1, Order::FlushAndAnswer))? - hop;
+        let hop = echoes.cost(1, Order::Answer)?;
+        let flush = echoes.cost(1, Order::FlushAndAnswer)? - hop;
         let write = || Ok(bulk.write_all_at(&megabyte, 0).and_then(|()| bulk.sync_data())?);
         Ok(Self {
             cores: std::thread::available_parallelism()?.get() as f64,
@@ -100,8 +103,8 @@ impl Floor {
             seal: seal()?,
             hash_byte: cost(|| Ok(Key::of(&megabyte)))? / megabyte.len() as f64,
             hop,
-            round: cost(|| echoes.ask(echoes.addresses.len(), Order::Answer))?,
-            commit: cost(|| echoes.ask(echoes.addresses.len(), Order::FlushAndAnswer))?,
+            round: echoes.cost(echoes.addresses.len(), Order::Answer)?,
+            commit: echoes.cost(echoes.addresses.len(), Order::FlushAndAnswer)?,
             flush,
             write_byte: (cost(write)? - flush) / megabyte.len() as f64,
             stream_hop: stream_hop()?,
@@ -146,8 +149,12 @@ fn holds(verdict: bool) -> Result<()> {
 }
 
 fn cost<T>(mut act: impl FnMut() -> Result<T>) -> Result<f64> {
-    let times = (0..TRIES).map(|_| timed(|| act().map(|it| drop(black_box(it)))));
-    Ok(median(times.collect::<Result<Vec<_>>>()?.iter().map(|time| time.as_secs_f64() * 1e6)))
+    median_micros(|| timed(|| act().map(|it| drop(black_box(it)))))
+}
+
+fn median_micros(mut once: impl FnMut() -> Result<Duration>) -> Result<f64> {
+    let times = (0..TRIES).map(|_| Ok(once()?.as_secs_f64() * 1e6));
+    Ok(median(times.collect::<Result<Vec<_>>>()?))
 }
 
 fn handshake(caller: Option<&Identity>) -> Result<f64> {
@@ -211,17 +218,29 @@ impl Echoes {
         Ok(())
     }
 
-    fn ask(&self, count: usize, order: Order) -> Result<()> {
-        let mut message = MESSAGE.map(|_| order as u8);
-        self.addresses[..count]
+    fn cost(&self, count: usize, order: Order) -> Result<f64> {
+        median_micros(|| {
+            let took =
+                timed(|| self.send(count, order).and_then(|()| self.receive(count.min(NEEDED))))?;
+            self.receive(count.saturating_sub(NEEDED)).map(|()| took)
+        })
+    }
+
+    fn send(&self, count: usize, order: Order) -> Result<()> {
+        let message = MESSAGE.map(|_| order as u8);
+        Ok(self.addresses[..count]
             .iter()
-            .try_for_each(|to| self.socket.send_to(&message, to).map(drop))?;
+            .try_for_each(|to| self.socket.send_to(&message, to).map(drop))?)
+    }
+
+    fn receive(&self, count: usize) -> Result<()> {
+        let mut message = MESSAGE;
         Ok((0..count).try_for_each(|_| self.socket.recv(&mut message).map(drop))?)
     }
 }
 
 impl Drop for Echoes {
     fn drop(&mut self) {
-        _ = self.ask(self.addresses.len(), Order::Stop);
+        _ = self.send(self.addresses.len(), Order::Stop);
     }
 }

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
 use anyhow::{Context, Result, ensure};
+use iacp_client::Eid;
 
 pub struct Web(BufReader<TcpStream>);
 
@@ -15,15 +16,23 @@ impl Web {
     }
 
     pub fn get(&mut self, path: &str) -> Result<()> {
-        self.ask("GET", path, &[])
+        self.ask("GET", path, &[]).map(drop)
     }
 
     pub fn post(&mut self, path: &str, body: &[u8]) -> Result<()> {
-        self.ask("POST", path, body)
+        self.ask("POST", path, body).map(drop)
+    }
+
+    /// A list succeeds whatever has become of its subjects, so each is looked at.
+    pub fn resolve(&mut self, eids: &[Eid]) -> Result<()> {
+        let list = serde_json::json!({ "subjects": eids }).to_string();
+        let said = String::from_utf8(self.ask("POST", "/v1/resolve", list.as_bytes())?)?;
+        ensure!(said.matches(r#""status":200"#).count() == eids.len(), "the node said {said:.600}");
+        Ok(())
     }
 
     /// Anything but 200 is an error.
-    fn ask(&mut self, method: &str, path: &str, body: &[u8]) -> Result<()> {
+    fn ask(&mut self, method: &str, path: &str, body: &[u8]) -> Result<Vec<u8>> {
         let length = body.len();
         let head = format!(
             "{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {length}\r\n\r\n"
@@ -36,6 +45,6 @@ impl Web {
         let mut body = vec![0; length.with_context(|| format!("{path} gave {head:?}"))?.parse()?];
         self.0.read_exact(&mut body)?;
         ensure!(head[0].contains(" 200 "), "{path} gave {}", String::from_utf8_lossy(&body));
-        Ok(())
+        Ok(body)
     }
 }
