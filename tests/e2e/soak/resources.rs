@@ -12,12 +12,15 @@ use super::check::{Breach, Finding};
 
 /// What Rust gives a thread.
 const STACK_KIB: u64 = 2048;
+/// What mimalloc reserves at once.
+const ARENA_KIB: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, VariantArray)]
 pub enum Resource {
     /// Under a light load it creeps for hours, as queues of a fixed size first touch their slots.
     ResidentKib,
-    /// Touched or not, and without the stacks of threads, which come and go.
+    /// Touched or not, and without the stacks of threads, which come and go. Of the record table's
+    /// arena, which is reserved whole, only what is touched.
     AllocatedKib,
     Descriptors,
     DiskKib,
@@ -35,9 +38,8 @@ impl Resource {
     fn measure(self, pid: Pid, data_dir: &Path) -> u64 {
         match self {
             Self::ResidentKib => status_kib(pid, "RssAnon:"),
-            Self::AllocatedKib => {
-                status_kib(pid, "VmData:").saturating_sub(STACK_KIB * stacks(pid))
-            }
+            Self::AllocatedKib => status_kib(pid, "VmData:")
+                .saturating_sub(STACK_KIB * stacks(pid) + idle_arena_kib(pid)),
             Self::Descriptors => fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count() as u64,
             Self::DiskKib => {
                 let files = fs::read_dir(data_dir).unwrap().flat_map(|file| file?.metadata());
@@ -47,10 +49,20 @@ impl Resource {
     }
 }
 
+fn fields_kib(text: &str, field: &str) -> impl Iterator<Item = u64> {
+    let lines = text.lines().filter_map(move |line| line.strip_prefix(field));
+    lines.map(|line| line.trim_end_matches("kB").trim().parse().unwrap())
+}
+
 fn status_kib(pid: Pid, field: &str) -> u64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix(field));
-    line.expect("the node runs").trim_end_matches("kB").trim().parse().unwrap()
+    fields_kib(&status, field).next().expect("the node runs")
+}
+
+fn idle_arena_kib(pid: Pid) -> u64 {
+    let text = fs::read_to_string(format!("/proc/{pid}/smaps")).unwrap();
+    let mappings = fields_kib(&text, "Size:").zip(fields_kib(&text, "Rss:"));
+    mappings.filter(|(size, _)| *size >= ARENA_KIB).map(|(size, resident)| size - resident).sum()
 }
 
 /// Those that the C library keeps for the next thread too. Each lies just above a guard page.
