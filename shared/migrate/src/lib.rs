@@ -53,7 +53,7 @@ pub enum Error {
     #[error("the agent has already moved to {0}")]
     MovedElsewhere(std::net::SocketAddr),
     #[error(
-        "the agent has left this node, and the backup has its state on disk but has not said that it runs there. Unless it does, run both sides again: {0}"
+        "the agent has left this node, and the backup has its state on disk but has not said that it runs there. If it does, remove the old state folder; if not, run both sides again: {0}"
     )]
     Unconfirmed(Box<Self>),
     #[error(
