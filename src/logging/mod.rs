@@ -229,8 +229,25 @@ fn one_line(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn a_message_stays_one_harmless_line() {
-        assert_eq!(super::one_line("a\nERROR b\r\u{9b}é\n"), "a\\nERROR b\\u000d\\u009bé\n");
+        assert_eq!(one_line("a\nERROR b\r\u{9b}é\n"), "a\\nERROR b\\u000d\\u009bé\n");
+    }
+
+    #[test]
+    fn the_most_lines_wait_for_stderr_and_the_next_is_counted() {
+        let log = Log {
+            throttle: Throttle::default(),
+            level: AtomicU8::default(),
+            lines: Lane::new(QUEUE_LINES),
+            bell: Doorbell::default(),
+            queued: AtomicU64::default(),
+            written: AtomicU64::default(),
+            failed: AtomicU64::default(),
+        };
+        (0..1025).for_each(|_| (&log).write_all(b"a line\n").unwrap());
+        assert_eq!((log.queued.load(Ordering::Relaxed), log.lines.refused()), (1024, 1));
     }
 }

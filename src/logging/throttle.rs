@@ -64,3 +64,23 @@ impl Throttle {
         self.slots.iter().map_while(take).filter(|(_, count)| *count > 0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_line_gets_its_burst_and_then_its_rate() {
+        let kinds = tracing::subscriber::with_default(tracing_subscriber::registry(), || {
+            [tracing::info_span!("one"), tracing::info_span!("other")]
+                .map(|it| it.metadata().unwrap())
+        });
+        let throttle = Throttle::default();
+        throttle.set_rate(5);
+        let admitted = |kind: usize, second| {
+            (0..100).filter(|_| throttle.admits(kinds[kind], Duration::from_secs(second))).count()
+        };
+        assert_eq!([admitted(0, 0), admitted(0, 1), admitted(1, 1)], [50, 5, 50]);
+        assert_eq!(throttle.suppressed(), 300 - 105);
+    }
+}

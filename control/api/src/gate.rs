@@ -203,4 +203,14 @@ mod tests {
         (0..10_000u32).for_each(|n| drop(gate.admit(now, n.to_be_bytes().into())));
         assert!(gate.state.borrow().sources.len() <= SPARE_CONNECTIONS);
     }
+
+    #[test]
+    fn all_sources_together_have_their_most_spare_connections() {
+        let (gate, now) = (gate(Config { connections: 1, ..Config::default() }), Instant::now());
+        let admit = |source: u8| gate.admit(now, [192, 0, 2, source].into());
+        let mut passes = Vec::from_iter((0..100).map_while(admit));
+        assert_eq!(passes.iter().filter(|pass| pass.is_spare).count(), 64);
+        passes.pop();
+        assert!(admit(100).is_some());
+    }
 }

@@ -208,3 +208,28 @@ fn follows(request: &Request) -> Result<bool, Rejection> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+    use crate::gate::Gate;
+    use crate::{Config, Settings};
+
+    #[test]
+    fn all_sources_together_have_their_most_resolves_under_way() {
+        // The watcher's work never runs, so nothing is sent.
+        let reads = Reads::new(Watcher::with_work(iacp_client::Config::default()).0, 0);
+        let gate =
+            Gate::new(Settings::new(Config { read_rate: 1_000_000_000, ..Config::default() }));
+        let passes = [1, 2, 3].map(|n| gate.admit(Instant::now(), [192, 0, 2, n].into()).unwrap());
+        let subjects = vec!["org.example".parse::<Subject>().unwrap(); 16_384];
+        let admit = |source: usize, count| reads.admit(&passes[source], &subjects[..count]).ok();
+        let under_way = [admit(0, 16_384), admit(1, 16_383), admit(2, 1)];
+        assert!(under_way.iter().all(Option::is_some));
+        assert!(admit(2, 1).is_none());
+        drop(under_way);
+        assert!(admit(2, 1).is_some());
+    }
+}

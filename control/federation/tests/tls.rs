@@ -279,3 +279,20 @@ fn a_revocation_list_beside_the_authority_is_obeyed() {
     assert_eq!(m.greet(&numbered(7)), Outcome::Shut);
     assert_eq!(m.greet(&numbered(8)), Outcome::Welcome);
 }
+
+#[test]
+fn a_dialler_tries_sixteen_addresses_of_a_peer() {
+    let world = World::new();
+    let m = Running::start(world.gateway(vec![peer("a.example")]), vec![]);
+    // Nothing listens on this socket's own port, so that address refuses.
+    let taken = TcpStream::connect(m.address()).unwrap();
+    let server = PeerConfig { address: Some("m.example:1".parse().unwrap()), ..peer("m.example") };
+    let config = Config { peer: vec![server], ..world.member("a.example") };
+    let dial_with_m_at = |place: usize| {
+        let mut addresses = vec![taken.local_addr().unwrap(); place - 1];
+        addresses.push(m.address());
+        Running::start(config.clone(), addresses)
+    };
+    dial_with_m_at(17).await_status(|it| it.peers == 0 && it.sessions[0].last_error.is_some());
+    dial_with_m_at(16).await_status(|it| it.peers == 1);
+}

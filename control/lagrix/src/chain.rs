@@ -136,3 +136,28 @@ impl Chain {
 fn quantity(text: &str) -> Option<u64> {
     u64::from_str_radix(text.strip_prefix("0x")?, 16).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::mock::MockChain;
+
+    #[test]
+    fn the_latest_ethereum_block_may_be_as_old_as_the_config_says() {
+        let mock = MockChain::with([]);
+        let chain = Chain::new(&Config { max_block_age: Duration::from_secs(90), ..mock.config() })
+            .unwrap();
+        let second = || Now::read().unix_ms / 1000;
+        let height_at = |age_s| {
+            mock.state().block_age_s = age_s;
+            // Only within one second is the age the same at both ends.
+            let attempt = |_| {
+                let (began, height) = (second(), chain.height());
+                (second() == began).then_some(height)
+            };
+            (0..100).find_map(attempt).expect("one call ends in the second in which it began")
+        };
+        assert_eq!(height_at(90), Ok(100));
+        assert!(matches!(height_at(91), Err(ChainError::Behind(_, 91))));
+    }
+}

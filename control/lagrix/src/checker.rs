@@ -312,3 +312,33 @@ impl Checker {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use iacp_proto::Network;
+
+    use super::*;
+    use crate::mock::{MockChain, REGISTRY, wallet};
+
+    #[test]
+    fn unknown_wallets_get_a_burst_and_then_their_rate_and_the_rest_wait() {
+        let config = Config { unknown_rate: 2, ..MockChain::with([]).config() };
+        let mut checker =
+            Checker::new(&config, SuperNodes::new(Network::default(), REGISTRY, None)).unwrap();
+        let credential = wallet(1).sign(&Network::default(), REGISTRY, Eid([1; 32]), 1);
+        let (queue, applicants) = std::sync::mpsc::channel();
+        (0..1000).for_each(|_| queue.send(credential).unwrap());
+        checker.applicants = applicants;
+        let mut taken = 0;
+        for (unspent_s, due) in [(10, 20), (1, 2)] {
+            let started = Instant::now();
+            checker.spent_until = started + Duration::from_secs(10 - unspent_s);
+            let count: usize = (0..5).map(|_| checker.take_applicants(false).len()).sum();
+            // It is zero unless this thread has been held up.
+            let earned = started.elapsed().as_millis() as usize / 500;
+            assert!((due..=due + earned).contains(&count), "{count} and not {due}");
+            taken += count;
+        }
+        assert_eq!(checker.applicants.try_iter().count(), 1000 - taken);
+    }
+}

@@ -140,3 +140,39 @@ async fn converse(
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use prost::Message;
+
+    use super::*;
+    use crate::resources::Kind;
+
+    /// Whether a request of `bytes` gets its answer, or how the stream ends.
+    async fn ask(bytes: usize) -> Result<bool, tonic::Code> {
+        let padded = |padding| DeltaDiscoveryRequest {
+            type_url: Kind::Cluster.type_url().to_owned(),
+            resource_names_unsubscribe: vec!["x".repeat(padding)],
+            ..DeltaDiscoveryRequest::default()
+        };
+        let overhead = padded(bytes).encoded_len() - bytes;
+        let request = padded(bytes - overhead);
+        assert_eq!(request.encoded_len(), bytes);
+        let ((_tracker, catalog), places) =
+            (watch::channel(Catalog::default()), Arc::new(Semaphore::new(1)));
+        let server = service_fn(move |request| route(request, catalog.clone(), places.clone()));
+        let mut client = tonic::client::Grpc::new(server);
+        let codec = ProstCodec::<DeltaDiscoveryRequest, DeltaDiscoveryResponse>::default();
+        let requests = Request::new(tokio_stream::once(request));
+        let mut responses =
+            client.streaming(requests, METHOD.parse().unwrap(), codec).await.unwrap().into_inner();
+        responses.message().await.map(|it| it.is_some()).map_err(|status| status.code())
+    }
+
+    #[test]
+    fn the_largest_xds_request_is_answered_and_a_larger_one_ends_the_stream() {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let outcomes = [16 << 20, (16 << 20) + 1].map(|bytes| runtime.block_on(ask(bytes)));
+        assert_eq!(outcomes, [Ok(true), Err(tonic::Code::OutOfRange)]);
+    }
+}

@@ -274,3 +274,37 @@ impl Machine for Call {
         self.end().is_none().then_some(self.due)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+    use rand::rngs::StdRng;
+
+    use super::*;
+    use crate::{Grant, Responder, Terms};
+
+    #[test]
+    fn the_most_unread_messages_are_kept_and_later_ones_dropped() {
+        let (network, now) = (Network::default(), Now { uptime: Duration::ZERO, unix_ms: 1 });
+        let [caller, node, agent] = [1, 2, 3].map(|n| Identity::from_seed([n; 32]));
+        let (address, patience) =
+            (SocketAddr::from(([192, 0, 2, 1], 4700)), Duration::from_secs(1));
+        let dial = Dial { agent: agent.eid(), successor: None, address, generation: 1, patience };
+        let mut call = Call::new(&network, &caller, dial, &mut StdRng::seed_from_u64(1));
+        let State::Opening(initiator) = &call.state else { panic!("a new call is opening") };
+        let grant = Grant::sign(&network, &agent, node.eid(), 1000);
+        let terms = Terms { cookie: 8, idle: patience, grant };
+        let (mut channel, mut neg) =
+            Responder::new(&network, &node).respond(initiator.init(), &terms).unwrap();
+        call.receive(now, address, &mut neg);
+
+        for number in 1..=1025u16 {
+            let (mut outbox, payload) = (Outbox::default(), number.to_be_bytes());
+            channel.send_data(Path::to(address), Data::new(&[], &payload).unwrap(), &mut outbox);
+            let mut frame = outbox.transmits().next().unwrap().bytes.to_vec();
+            call.receive(now, address, &mut frame);
+        }
+        let payloads = std::iter::from_fn(|| call.read()).map(|message| message.payload);
+        assert!(payloads.eq((1..=1024).map(u16::to_be_bytes)));
+    }
+}

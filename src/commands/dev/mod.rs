@@ -124,3 +124,20 @@ fn publish_sample(layout: &Layout) -> Result<(), iacp_client::Error> {
         .publish(&layout.sample, &content, DEFAULT_TTL.min(first.config.records.max_ttl))
         .map(drop)
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Args;
+
+    #[test]
+    fn dev_takes_up_to_its_most_nodes() {
+        let parse = |nodes| {
+            let command = super::Dev::augment_args(clap::Command::new("dev"));
+            command
+                .try_get_matches_from(["dev", "--nodes", nodes])
+                .map(drop)
+                .map_err(|it| it.exit_code())
+        };
+        assert_eq!(["256", "257"].map(parse), [Ok(()), Err(2)]);
+    }
+}

@@ -68,3 +68,46 @@ pub(super) fn answer(handle: Option<&Handle>, request: Request) -> Result<Value,
     };
     answer().map_err(|error| format!("{error:#}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::UdpSocket;
+
+    use super::*;
+
+    /// Every SRV name has the targets `a.test` at the ports 1 to 9, in that order of preference.
+    fn dns_answer(query: &[u8]) -> Vec<u8> {
+        const A: u8 = 1;
+        const SRV: u8 = 33;
+        let name_bytes = query[12..].iter().position(|byte| *byte == 0).unwrap() + 1;
+        let (question, kind) = (&query[12..][..name_bytes + 4], query[12 + name_bytes + 1]);
+        let target = |port| [&[0, port, 0, 0, 0, port][..], b"\x01a\x04test\0"].concat();
+        let records = match kind {
+            A => vec![vec![127, 0, 0, 1]],
+            SRV => (1..=9).map(target).collect(),
+            _ => Vec::new(),
+        };
+        let header = [query[0], query[1], 0x85, 0x80, 0, 1, 0, records.len() as u8, 0, 0, 0, 0];
+        let mut answer = [&header[..], question].concat();
+        for data in records {
+            // The question's name, the type, class IN, a minute to live, and the length.
+            answer.extend([0xc0, 12, 0, kind, 0, 1, 0, 0, 0, 60, 0, data.len() as u8]);
+            answer.extend(data);
+        }
+        answer
+    }
+
+    #[test]
+    fn a_peers_eight_most_preferred_srv_targets_are_tried() {
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        let dns = Dns { server: Some(socket.local_addr().unwrap()) };
+        std::thread::spawn(move || {
+            let mut query = [0; 512];
+            while let Ok((length, from)) = socket.recv_from(&mut query) {
+                socket.send_to(&dns_answer(&query[..length]), from).unwrap();
+            }
+        });
+        let found = addresses(&dns, &Address::Srv("partner.test".into())).unwrap();
+        assert_eq!(Vec::from_iter(found.iter().map(SocketAddr::port)), Vec::from_iter(1..=8));
+    }
+}

@@ -15,6 +15,8 @@ mod records;
 mod repair;
 mod requests;
 mod route_room;
+#[cfg(test)]
+mod samples;
 mod strays;
 mod sync;
 mod trust;

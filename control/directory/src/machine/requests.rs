@@ -150,3 +150,30 @@ impl Control {
         self.publish_view();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use iacp_proto::Placement;
+    use iacp_rig::samples::{START, identity};
+
+    use super::*;
+    use crate::Admission;
+    use crate::machine::samples::control;
+
+    #[test]
+    fn each_peer_of_an_open_overlay_has_its_syncs_a_second() {
+        let mut control = control(Admission::Open { key_bits: 0 });
+        let nodes = [0, 1, 2].map(|n| identity(n).eid());
+        control.digests.set_holders(Arc::new(Placement::new(nodes.map(|eid| (eid.key(), eid)), 7)));
+        control.digests.recount();
+        let mut served = |peer: usize, seconds| {
+            let now = START.after(Duration::from_secs(seconds));
+            let mut ask = || control.summarise(now, nodes[peer], KeyRange::ALL, 0);
+            let count = (0..1000).take_while(|_| matches!(ask(), Reply::Summary(_))).count();
+            assert_eq!(ask(), Reply::from(Reason::Busy));
+            count
+        };
+        // After a pause it gets one request, and then a second of debt.
+        assert_eq!([served(1, 0), served(1, 1), served(1, 2), served(2, 2)], [201, 200, 200, 201]);
+    }
+}

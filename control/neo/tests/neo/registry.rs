@@ -140,3 +140,10 @@ fn the_list_comes_through_a_session_or_inline() {
     };
     assert_eq!((inline(false), inline(true)), (Ok(1), Err(RegistryError::Truncated)));
 }
+
+#[test]
+fn the_latest_neo_block_may_be_five_minutes_old() {
+    let results = [json!(8), json!({"time": 0})];
+    let check = |age_s: u64| replay(&results, |registry| registry.check_progress(age_s * 1000)).0;
+    assert_eq!([300, 301].map(check), [Ok(()), Err(RegistryError::Behind(301))]);
+}

@@ -135,3 +135,32 @@ impl Register {
         Some(entry)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use iacp_rig::samples::{address, contact};
+    use iacp_rig::{Node, Setup};
+    use iacp_session::stream::{Field, Reader};
+
+    use super::*;
+
+    #[test]
+    fn the_callers_of_the_latest_ended_sessions_are_remembered() {
+        let (config, node) = (SessionsConfig::default(), Node::new(Setup::default()));
+        let exchange = Exchange::new(config.limits(), &node.facts.tables, 1).0;
+        let mut register = Register::new(&config, exchange);
+        let (agent, caller) = (contact(1).eid, contact(2).eid);
+        let mut bytes = [agent.0, caller.0, agent.0].concat();
+        address(2).put(&mut bytes);
+        // Its channel is never used.
+        bytes.extend([0; 128]);
+        let mut session = Portable::take(&mut Reader::new(&bytes)).unwrap();
+        for number in 0..=16_384 {
+            session.channel.id.host = number;
+            assert!(register.insert(&session));
+            register.get(number).unwrap().is_open = true;
+            register.remove(number);
+        }
+        assert_eq!([0, 1].map(|number| register.parties(number)), [None, Some((agent, caller))]);
+    }
+}

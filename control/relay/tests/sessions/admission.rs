@@ -6,7 +6,7 @@ use iacp_proto::wire::Token;
 use iacp_relay::SessionsConfig;
 use iacp_rig::samples::{address, identity};
 use iacp_session::gateway::{Cause, Command};
-use iacp_session::{FORWARDED, FrameType, Initiator, Reason, Rejection};
+use iacp_session::{FORWARDED, FrameType, Header, Initiator, Reason, Rejection};
 
 use crate::world::*;
 
@@ -121,4 +121,24 @@ fn a_revoked_agents_callers_hear_of_the_successor_and_reach_it_only_if_both_side
     world.verdicts.insert(old, Verdict::Barred(None));
     assert_eq!(caller.read(&world.pass(MINUTE)).0, FrameType::ForcedTeardown);
     assert_eq!(world.dial(1, old, Some(new)).unwrap_err(), Some(Reason::AgentBarred.into()));
+}
+
+/// How many of caller 1's INITs wait in silence before one is refused, and why it is.
+fn inits_that_wait(mut world: World) -> Option<(u64, Reason)> {
+    let (caller, agent) = (identity(1), agent().eid());
+    (0..1000).find_map(|earlier| {
+        let initiator = Initiator::new(&Network::default(), &caller, agent, None, 100 + earlier);
+        let token = token_in(&world.rig.deliver(address(1), &initiator.frame(Token::NONE)).1);
+        assert_eq!(world.rig.deliver(address(1), &initiator.frame(token)).1, []);
+        let refusal = world.step_alone().pop()?.bytes;
+        Some((earlier, Rejection::parse(&refusal[Header::BYTES..]).unwrap().reason))
+    })
+}
+
+#[test]
+fn the_most_inits_wait_for_a_standing_and_as_many_for_a_handshake() {
+    assert_eq!(inits_that_wait(World::default()), Some((512, Reason::Busy)));
+    let mut screened = World::default();
+    screened.open(1);
+    assert_eq!(inits_that_wait(screened), Some((512, Reason::Busy)));
 }

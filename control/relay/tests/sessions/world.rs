@@ -134,6 +134,13 @@ impl World {
         }
     }
 
+    /// Gives the host and the workers a turn, while control and the greeters lag.
+    pub fn step_alone(&mut self) -> Vec<Sent> {
+        self.rig.end_batch();
+        self.host.step(self.rig.now, &mut self.ports);
+        self.rig.settle()
+    }
+
     pub fn pass(&mut self, time: Duration) -> Vec<Sent> {
         self.rig.pass(time);
         self.settle()

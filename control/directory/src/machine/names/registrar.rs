@@ -228,3 +228,23 @@ fn straddles_a_decision(page: &Page) -> bool {
 fn progress(message: &Message) -> (u64, u32, u32) {
     (message.vote.height, message.vote.roster_version, message.vote.round)
 }
+
+#[cfg(test)]
+mod tests {
+    use iacp_proto::Network;
+    use iacp_rig::samples::{START, identity};
+
+    use super::*;
+    use crate::machine::samples::member_of;
+
+    #[test]
+    fn a_node_decides_claims_under_its_most_first_labels() {
+        let (mut control, owner) = (member_of(1), identity(1));
+        let mut claim = |number: usize| {
+            let name = format!("n{number}").parse().unwrap();
+            control.on_claim(START, RootClaim::sign(&Network::default(), &owner, name))
+        };
+        assert_eq!((1..=64).try_for_each(&mut claim), Ok(()));
+        assert_eq!([65, 64].map(claim), [Err(Reason::Busy), Ok(())]);
+    }
+}

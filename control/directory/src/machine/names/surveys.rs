@@ -160,3 +160,36 @@ impl Control {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use iacp_planes::ToWorker;
+    use iacp_proto::Network;
+    use iacp_proto::names::GrantDraft;
+    use iacp_rig::samples::identity;
+
+    use super::*;
+    use crate::machine::samples::{member_of, requester};
+
+    #[test]
+    fn the_most_grants_wait_for_their_checks_and_the_next_hears_busy() {
+        let mut control = member_of(1);
+        let draft = GrantDraft::binding("org.example".parse().unwrap(), None);
+        let grant = draft.sign(&Network::default(), &identity(1), 1, 1);
+        let mut reply_to = |number| {
+            let (requester, grant) = (requester(number), grant.clone());
+            control.on_endorse_request(EndorseRequest {
+                requester,
+                grant,
+                roster_version: 1,
+                signature: [0; 64],
+            });
+            match control.fabric.workers[0].replies.pop()? {
+                ToWorker::Reply(_, reply) => Some(reply),
+                ticket => panic!("{ticket:?}"),
+            }
+        };
+        assert_eq!((1..=1024).find_map(&mut reply_to), None);
+        assert_eq!([1025, 1024].map(reply_to), [Some(Reason::Busy.into()), None]);
+    }
+}

@@ -136,3 +136,42 @@ impl Control {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use iacp_proto::trust::{Evidence, Offence, Standing};
+    use iacp_rig::samples::{START, contact, identity, largest_record};
+
+    use super::*;
+    use crate::machine::samples::member_of;
+
+    /// The replicas of a key that has had a ticket here show that it is slashed.
+    fn bars(control: &mut Control, agent: u32) -> bool {
+        let offence = Offence::new(largest_record(agent, 'a'), largest_record(agent, 'b')).unwrap();
+        let eid = offence.eid();
+        control.trust.bars.recent_holders.push_back(eid);
+        let resolution = Resolution {
+            eid,
+            standing: Standing::Slashed,
+            record: None,
+            versions: Default::default(),
+            ledger: [Evidence::Offence(offence).into()].into_iter().collect(),
+            successor: None,
+            answered: 4,
+            needed: 4,
+        };
+        control.on_resolution(START, resolution);
+        control.tables.barred.contains(&eid)
+    }
+
+    #[test]
+    fn past_the_most_keys_barred_elsewhere_a_member_is_still_added_and_a_stranger_is_not() {
+        let mut control = member_of(40);
+        let is_elsewhere = |n: &u32| !control.digests.is_holder(&identity(*n).eid().key());
+        let member = (1..40).find(is_elsewhere).unwrap();
+        let strangers = Vec::from_iter((40..).filter(is_elsewhere).take(2));
+        control.trust.bars.elsewhere.extend((1..65_536).map(|n| contact(n).eid));
+        let barred = [strangers[0], strangers[1], member].map(|n| bars(&mut control, n));
+        assert_eq!(barred, [true, false, true]);
+    }
+}

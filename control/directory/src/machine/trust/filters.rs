@@ -108,3 +108,24 @@ impl Control {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use iacp_rig::samples::{START, identity};
+
+    use super::*;
+    use crate::machine::samples::member_of;
+
+    #[test]
+    fn the_largest_filter_is_fetched_and_a_larger_one_is_not() {
+        let mut control = member_of(2);
+        let goes_on = |total_bytes| {
+            let download =
+                FilterDownload { peer: identity(1).eid(), salt: None, bytes: Vec::new() };
+            let first = Reply::Filter { salt: 1, total_bytes, chunk: vec![0; FILTER_CHUNK_BYTES] };
+            control.on_filter_chunk(START, download, Ok(first));
+            control.trust.filters.is_downloading
+        };
+        assert_eq!([64 << 20, (64 << 20) + 1].map(goes_on), [true, false]);
+    }
+}

@@ -74,3 +74,22 @@ impl Control {
         self.tables.conflicts.store(Arc::new(lines));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use iacp_rig::samples::{START, contact};
+
+    use crate::Note;
+    use crate::machine::samples::member_of;
+
+    #[test]
+    fn the_conflict_log_keeps_its_latest_lines_in_memory_and_on_disk() {
+        let mut control = member_of(1);
+        (0..1025).for_each(|n| control.log_uncertified(START, contact(n).eid));
+        let lines = control.tables.conflicts.load_full();
+        assert!(lines.iter().map(|line| line.target).eq((1..1025).map(|n| Some(contact(n).eid))));
+        let notes = control.records.begin_commit(START).unwrap().notes;
+        let is_saved = |number| notes[&Note::Conflict(number)].is_some();
+        assert_eq!([0, 1, 1024].map(is_saved), [false, true, true]);
+    }
+}

@@ -254,7 +254,13 @@ fn extra_bits(reputation: f64) -> u8 {
 
 #[cfg(test)]
 mod tests {
+    use iacp_proto::Network;
+    use iacp_proto::record::{Content, Form};
+    use iacp_proto::trust::{Entry, Filing, Offence};
+    use iacp_rig::samples::{address, contact, identity};
+
     use super::*;
+    use crate::machine::samples::member_of;
 
     const DAY: u64 = 24 * 3600 * 1000;
 
@@ -289,5 +295,40 @@ mod tests {
     #[test]
     fn work_rises_below_seven_tenths() {
         assert_eq!([1.0, 0.7, 0.69, 0.6, 0.3, 0.0].map(extra_bits), [0, 0, 1, 4, 16, 28]);
+    }
+
+    /// For an offence of `identity(agent)`, whose date is that number too.
+    fn blame(reputations: &mut Reputations, host: u32, agent: u32) {
+        let (network, host, key) = (Network::default(), identity(host), identity(agent));
+        let [a, b] = [1, 2].map(|place| {
+            let content = Content::at(address(place));
+            Record::sign_as(Form::Register, Some(&host), &network, &key, 1, DAY, &content).unwrap()
+        });
+        let evidence = Evidence::Offence(Offence::new(a, b).unwrap());
+        let filing = Filing::sign(&network, &host, evidence.clone(), agent.into());
+        let certificate = Some(filing.certified_by(1, QuorumConfig::default().terms(), Vec::new()));
+        let ledger = Ledger::from_iter([Entry { evidence, certificate }]);
+        reputations.blame(host.eid(), &Dossier { ledger, ..Dossier::default() });
+    }
+
+    #[test]
+    fn a_host_is_blamed_for_its_latest_ten_offences() {
+        let mut reputations = member_of(1).trust.reputations;
+        (1..=11).for_each(|agent| blame(&mut reputations, 100, agent));
+        let dates = reputations.liabilities[&identity(100).eid()].iter().map(|it| it.date_ms);
+        assert_eq!(Vec::from_iter(dates), Vec::from_iter(2..=11));
+    }
+
+    #[test]
+    fn past_the_most_blamed_hosts_the_one_with_the_oldest_blame_goes() {
+        let mut reputations = member_of(1).trust.reputations;
+        let later = Liability { date_ms: DAY, agent: contact(0).eid, generation: 1 };
+        reputations.liabilities.extend((1..65_536).map(|n| (contact(n).eid, vec![later])));
+        let blamed =
+            |it: &Reputations| [100, 101].map(|n| it.liabilities.contains_key(&identity(n).eid()));
+        blame(&mut reputations, 100, 1);
+        assert_eq!(blamed(&reputations), [true, false]);
+        blame(&mut reputations, 101, 2);
+        assert_eq!(blamed(&reputations), [false, true]);
     }
 }
