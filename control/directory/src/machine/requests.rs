@@ -72,7 +72,7 @@ impl Control {
         }
         if membership.is_open() {
             let debt = self.circle.sync_debts.entry(peer).or_default();
-            if *debt > now.uptime + Duration::from_secs(1) {
+            if *debt >= now.uptime + Duration::from_secs(1) {
                 return Reason::Busy.into();
             }
             *debt = now.uptime.max(*debt) + SYNC_COST;
@@ -173,7 +173,6 @@ mod tests {
             assert_eq!(ask(), Reply::from(Reason::Busy));
             count
         };
-        // After a pause it gets one request, and then a second of debt.
-        assert_eq!([served(1, 0), served(1, 1), served(1, 2), served(2, 2)], [201, 200, 200, 201]);
+        assert_eq!([served(1, 0), served(1, 1), served(1, 2), served(2, 2)], [200; 4]);
     }
 }
