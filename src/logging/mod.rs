@@ -90,15 +90,7 @@ struct Log {
 
 /// Call it once. The thread that writes runs on `cpus`, if there are any.
 pub fn start(config: LogConfig, cpus: Option<&CpuList>) -> anyhow::Result<()> {
-    let log = LOG.get_or_init(|| Log {
-        throttle: Throttle::default(),
-        level: AtomicU8::default(),
-        lines: Lane::new(QUEUE_LINES),
-        bell: Doorbell::default(),
-        queued: AtomicU64::default(),
-        written: AtomicU64::default(),
-        failed: AtomicU64::default(),
-    });
+    let log = LOG.get_or_init(Log::new);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(move || log)
         .with_target(false)
@@ -155,6 +147,18 @@ pub fn counts() -> LogCounts {
 }
 
 impl Log {
+    fn new() -> Self {
+        Self {
+            throttle: Throttle::default(),
+            level: AtomicU8::default(),
+            lines: Lane::new(QUEUE_LINES),
+            bell: Doorbell::default(),
+            queued: AtomicU64::default(),
+            written: AtomicU64::default(),
+            failed: AtomicU64::default(),
+        }
+    }
+
     fn write_for_ever(&self) -> ! {
         self.bell.wire_to_this_thread();
         let (mut summed_up, mut known_refused) = (Instant::now(), 0);
@@ -238,15 +242,7 @@ mod tests {
 
     #[test]
     fn the_most_lines_wait_for_stderr_and_the_next_is_counted() {
-        let log = Log {
-            throttle: Throttle::default(),
-            level: AtomicU8::default(),
-            lines: Lane::new(QUEUE_LINES),
-            bell: Doorbell::default(),
-            queued: AtomicU64::default(),
-            written: AtomicU64::default(),
-            failed: AtomicU64::default(),
-        };
+        let log = Log::new();
         (0..1025).for_each(|_| (&log).write_all(b"a line\n").unwrap());
         assert_eq!((log.queued.load(Ordering::Relaxed), log.lines.refused()), (1024, 1));
     }
