@@ -154,5 +154,5 @@ fn emilias_vectors_arrive_unchanged_and_get_their_expected_verdicts() {
         assert_eq!(verdict["authentic"], vector["expect"]["valid"], "{}: {verdict}", vector["id"]);
     }
     let tests = python(&overlay, &format!("-m unittest discover {PACKAGE}/tests")).wait().exits(0);
-    assert_mentions(&tests.stderr, &["Ran 3 tests"]);
+    assert_mentions(&tests.stderr, &["Ran 8 tests"]);
 }
