@@ -24,6 +24,14 @@ fn namespaces_of(runner: u32) -> usize {
     names.filter(|name| name.to_string_lossy().starts_with(&format!("iacp-{runner}-"))).count()
 }
 
+/// Of a run that must succeed and leave no namespace behind.
+fn report_of(command: &mut Command, out: &Path) -> serde_json::Value {
+    let mut child = command.arg("--out").arg(out).spawn().unwrap();
+    assert!(child.wait().unwrap().success());
+    assert_eq!(namespaces_of(child.id()), 0);
+    serde_json::from_slice(&fs::read(out.join("rivals.json")).unwrap()).unwrap()
+}
+
 #[test]
 fn a_filter_that_matches_nothing_is_an_error() {
     let output = runner("--only nothing").output().unwrap();
@@ -35,13 +43,8 @@ fn a_filter_that_matches_nothing_is_an_error() {
 #[ignore = "needs root and two CPUs, to make namespaces and pin threads"]
 fn measures_the_echoes_and_cleans_up() {
     let out = tempfile::tempdir().unwrap();
-    let mut command = runner("--only lookup/echo --rounds 2 --duration 100ms --out");
-    let mut child = command.arg(out.path()).spawn().unwrap();
-    assert!(child.wait().unwrap().success());
-    assert_eq!(namespaces_of(child.id()), 0);
-
-    let report = fs::read(out.path().join("rivals.json")).unwrap();
-    let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
+    let mut command = runner("--only lookup/echo --rounds 2 --duration 100ms");
+    let report = report_of(&mut command, out.path());
     let samples = report["samples"].as_array().unwrap();
     assert_eq!(samples.len(), 6);
     assert!(samples.iter().all(|sample| sample["reply_bytes"] == 1192 && sample["invalid"] == 0));
@@ -52,13 +55,8 @@ fn measures_the_echoes_and_cleans_up() {
 #[ignore = "needs root, two CPUs, apt to fetch etcd, and the iacp program of a workspace build"]
 fn measures_a_cluster_beside_etcd_and_cleans_up() {
     let out = tempfile::tempdir().unwrap();
-    let mut command = runner("--only etcd --rounds 1 --duration 50ms --cluster-keys 200 --out");
-    let mut child = command.arg(out.path()).arg("--cluster-program").arg(iacp()).spawn().unwrap();
-    assert!(child.wait().unwrap().success());
-    assert_eq!(namespaces_of(child.id()), 0);
-
-    let report = fs::read(out.path().join("rivals.json")).unwrap();
-    let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
+    let mut command = runner("--only etcd --rounds 1 --duration 50ms --cluster-keys 200");
+    let report = report_of(command.arg("--cluster-program").arg(iacp()), out.path());
     let samples = report["samples"].as_array().unwrap();
     assert_eq!(samples.len(), 6);
     assert!(samples.iter().all(|sample| sample["replies"] != 0 && sample["invalid"] == 0));
